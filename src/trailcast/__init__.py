@@ -1,0 +1,1 @@
+"""Predicts each visitor's next click, and notices when their interests change."""

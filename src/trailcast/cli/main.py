@@ -1,0 +1,34 @@
+"""The `trailcast` command."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from trailcast.errors import TrailcastError
+
+COMMANDS = ("demo", "replay", "evaluate", "inspect", "worker", "send", "tail", "topics", "seed", "counts", "forget")
+
+
+class Commands(click.Group):
+    """Finds each command in the module of its name, and shows a user's mistake as one line."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"trailcast.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when a reader such as `head` has had enough
+        except (TrailcastError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="trailcast")
+def main() -> None:
+    """Predict each visitor's next click, and notice when their interests change."""

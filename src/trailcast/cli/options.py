@@ -1,0 +1,14 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
+config_option = click.option(
+    "--config", type=click.Path(path_type=Path), envvar="TRAILCAST_CONFIG", help="A TOML file of settings."
+)
+broker_option = click.option("--broker", metavar="HOST:PORT", help="The Kafka cluster.")
+port_option = click.option("--port", type=int, help="The port for the dashboard, the API and the probes.")

@@ -1,0 +1,67 @@
+"""The decorators that compile trailcast's per-event loops with Numba.
+
+Compiled code allocates nothing: callers pass in every array. That frees it from Numba's reference counting,
+which would otherwise cost more than the work of a small function.
+"""
+
+import hashlib
+import inspect
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
+    "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"},
+}
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that Python calls. It runs without the GIL, and its machine code is kept on disk."""
+    usual_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(_cache_root() / _fingerprint(function.__module__))
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = usual_folder
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only compiled code calls. It is inlined there, and cached with its caller."""
+    return cast(Function, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+@cache
+def _cache_root() -> Path:
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("trailcast") / "compiled")
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+    except OSError:  # no home to write in: compile on every start
+        return Path(tempfile.mkdtemp(prefix="trailcast-"))
+    return root
+
+
+@cache
+def _fingerprint(module_name: str) -> str:
+    """A digest of a module and all it imports from trailcast. Numba alone misses a change in an inlined function."""
+    module = sys.modules[module_name]
+    homes = {
+        value.__name__ if inspect.ismodule(value) else str(getattr(value, "__module__", ""))
+        for value in list(vars(module).values())
+    }
+    imported = sorted(home for home in homes - {module_name} if home.startswith("trailcast."))
+    digest = hashlib.sha256(Path(inspect.getfile(module)).read_bytes())
+    digest.update("".join(map(_fingerprint, imported)).encode())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,31 @@
+"""A batch of events as the models see it: numbers only, each event placed in its visitor's session."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trailcast.models.arrays import Flags, Floats, Ints, Keys
+
+
+class Clicks(NamedTuple):
+    """Every array has one element, or one row, for each event."""
+
+    user: Ints
+    """The index of the visitor's state in the array of users."""
+    time: Ints
+    """Milliseconds since the epoch."""
+    pause: Floats
+    """Seconds since the session's previous event; -1 for its first."""
+    position: Ints
+    """How many steps the session took before this event."""
+    topic: Keys
+    behaviour: NDArray[np.uint8]
+    navigation: Flags
+    """False for evidence that is no step in the path, such as a scroll."""
+    teaches: Flags
+    """False for an event that is answered but must change nothing, such as a late one."""
+    categories: Keys
+    """Region, gender, marriage and education; 0 where unknown."""
+    numbers: Floats
+    """Age and income; NaN where unknown."""

@@ -1,0 +1,1 @@
+"""One step, from a batch of events to outputs and state changes."""

@@ -1,0 +1,1 @@
+"""Records in and out, input formats and settings."""

@@ -1,0 +1,66 @@
+"""A batch of clean events: what every input format becomes, and all that the pipeline sees.
+
+A batch is an Arrow record batch, so that compiled code reads its text in place, and so that it can be sorted,
+split and sent to another worker without touching each event from Python.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import pyarrow as pa
+
+Events: TypeAlias = pa.RecordBatch
+
+BACKGROUND_CATEGORIES = ("region", "gender", "marriage", "education")
+BACKGROUND_NUMBERS = ("age", "income")
+
+
+def context_column(name: str) -> str:
+    return f"context:{name}"
+
+
+def event_schema(contexts: Sequence[str]) -> pa.Schema:
+    """The columns of a batch, given the names of the explicit contexts. Text is valid UTF-8 and never empty."""
+    return pa.schema(
+        [
+            # Which of the records given to the decoder held this event. One record may hold several.
+            pa.field("record", pa.int64(), nullable=False),
+            # The anonymous id where there is one, else the user id. It decides the shard and the session.
+            pa.field("visitor", pa.string(), nullable=False),
+            pa.field("user_id", pa.string()),
+            pa.field("anonymous_id", pa.string()),
+            pa.field("session_id", pa.string()),
+            # As given, else derived from the event's position.
+            pa.field("event_id", pa.string(), nullable=False),
+            # Milliseconds since the epoch.
+            pa.field("timestamp", pa.int64(), nullable=False),
+            # The time that the sender stated, which a retry repeats, or 0. It tells apart events that share an id.
+            pa.field("stated_time", pa.int64(), nullable=False),
+            pa.field("action", pa.string(), nullable=False),
+            pa.field("topic", pa.string(), nullable=False),
+            # An index into `InputSettings.all_behaviours`.
+            pa.field("behaviour", pa.uint8(), nullable=False),
+            # False for an event that is evidence of interest but no step in the path, such as a scroll.
+            pa.field("navigation", pa.bool_(), nullable=False),
+            # True if the action came from a URL, and so may be a private link.
+            pa.field("from_url", pa.bool_(), nullable=False),
+            *(pa.field(name, pa.string()) for name in BACKGROUND_CATEGORIES),
+            *(pa.field(name, pa.float32()) for name in BACKGROUND_NUMBERS),
+            *(pa.field(context_column(name), pa.string()) for name in contexts),
+        ]
+    )
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """What became of some input records. Each event is in exactly one of the three."""
+
+    events: Events
+    rejected: list[bytes]
+    """Records for the rejected output, as JSON."""
+    rejects: Counter[str]
+    """The same records, counted by a short reason from a fixed set."""
+    drops: Counter[str]
+    """Events left out on purpose, by reason."""

@@ -1,0 +1,34 @@
+"""What the pipeline asks of a store, and what it hands to one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, TypeAlias
+
+FORMAT_VERSION = 1
+MAX_VALUE_BYTES = 900_000
+"""No stored value is larger, so that each fits a Kafka record under the broker's default limit."""
+
+TableName: TypeAlias = Literal["users", "model", "local"]
+TABLES: tuple[TableName, ...] = ("users", "model", "local")
+
+Row: TypeAlias = tuple[bytes, bytes | None]
+"""A key and its new value. None deletes it."""
+
+
+@dataclass
+class Changes:
+    """Rows to write together, by table and in order."""
+
+    users: list[Row] = field(default_factory=list)
+    model: list[Row] = field(default_factory=list)
+    local: list[Row] = field(default_factory=list)
+
+
+class StoredState(Protocol):
+    """A shard's tables, as of its last commit."""
+
+    def get(self, table: TableName, key: bytes) -> bytes | None: ...
+
+    def get_many(self, table: TableName, keys: Sequence[bytes]) -> list[bytes | None]: ...
+
+    def items(self, table: TableName, prefix: bytes = b"", start: bytes = b"") -> Iterator[tuple[bytes, bytes]]: ...

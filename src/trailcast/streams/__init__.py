@@ -1,0 +1,1 @@
+"""Kafka topics and transactions, RocksDB tables, and files."""
