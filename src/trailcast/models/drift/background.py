@@ -1,0 +1,78 @@
+"""W_B: what users of a similar background read, through fuzzy memberships.
+
+Each value of region, gender, marriage and education is a crisp set. Age and income belong by degrees to the two
+nearest of a row of overlapping triangular sets. Every set keeps a tally of its members' topics.
+"""
+
+import math
+
+import numpy as np
+
+from trailcast.compiled import inner
+from trailcast.models.arrays import Floats, Key, Keys, Record, Records
+from trailcast.models.drift import tally
+
+_CATEGORIES, _FIELDS = 4, 6
+_SETS_OF_A_FIELD = 64
+_TOPICS = 32
+_MEMORY = 4096.0
+# Age is coded in years. Income is coded in eighths of a doubling, so that any currency fits.
+_CODES_BETWEEN_SETS = (12, 8)
+_INCOME_CODES = 8
+# A set speaks with half its voice once it has seen this many steps.
+_HALF_TRUSTED = 20.0
+
+_SET = np.dtype([("topics", np.int64, _TOPICS), ("weights", np.float32, _TOPICS), ("total", np.float32)], align=True)
+
+
+def empty_sets() -> Records:
+    return np.zeros(_FIELDS * _SETS_OF_A_FIELD, _SET)
+
+
+@inner
+def note(user: Record, categories: Keys, numbers: Floats) -> None:
+    """Keep a coarse code for each field that an event gives. 0 stands for unknown."""
+    for field in range(_CATEGORIES):
+        if categories[field] != 0:
+            user.background[field] = 1 + (categories[field] >> 8) % (_SETS_OF_A_FIELD - 1)
+    age, income = numbers[0], numbers[1]
+    if age >= 0:
+        user.background[_CATEGORIES] = int(min(age + 1.0, 255.0))
+    if income >= 0:
+        user.background[_CATEGORIES + 1] = int(min(_INCOME_CODES * math.log2(income + 1.0) + 1, 255.0))
+
+
+@inner
+def membership(code: int, field: int, side: int) -> tuple[int, float]:
+    """One of the two sets, by `side`, that a field's code may belong to, and the degree to which it does."""
+    first = field * _SETS_OF_A_FIELD
+    if code == 0 or field < _CATEGORIES:
+        return first + code, 1.0 if code != 0 and side == 0 else 0.0
+    spacing = _CODES_BETWEEN_SETS[field - _CATEGORIES]
+    beyond = (code - 1) % spacing / spacing
+    return first + (code - 1) // spacing + side, beyond if side else 1 - beyond
+
+
+@inner
+def learn(sets: Records, user: Record, topic: Key) -> None:
+    for index in range(2 * _FIELDS):
+        which, degree = membership(np.int64(user.background[index >> 1]), index >> 1, index & 1)  # type: ignore[arg-type]
+        if degree > 0:
+            peers = sets[which]
+            tally.add(peers.topics, peers.weights, topic, degree)
+            peers.total += degree
+            if peers.total > _MEMORY:
+                tally.fade(peers.weights, 0.5)
+                peers.total *= 0.5
+
+
+def background_weights(sets: Records, user: Record) -> list[tuple[int, float]]:
+    """The topics of the user's sets, each set weighed by the user's degree of membership. Not normalised."""
+    weights: list[tuple[int, float]] = []
+    for field, code in enumerate(user["background"].tolist()):
+        for which, degree in (membership(code, field, side) for side in range(2)):
+            if degree > 0:
+                peers = sets[which]
+                shares = degree * peers["weights"] / (peers["total"] + _HALF_TRUSTED)
+                weights += zip(peers["topics"].tolist(), shares.tolist(), strict=True)
+    return weights

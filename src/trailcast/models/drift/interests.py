@@ -1,0 +1,66 @@
+"""Interest weights, W = θ1·W_B + θ2·W_TR + θ3·W_L. They are worked out from a visitor's history when asked for."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from trailcast.models.arrays import Record, Records
+from trailcast.models.drift import steps
+from trailcast.models.drift.background import background_weights
+from trailcast.models.drift.history import PATH
+from trailcast.models.keys import key_of
+from trailcast.schemas.settings.drift import DriftSettings
+
+Weights: TypeAlias = list[tuple[int, float]]
+"""Topic keys with their weights. A topic may be listed more than once until the list is ranked."""
+
+_NAMED = 5
+_PATH_KEEP = 0.85
+
+
+class Interests:
+    def __init__(self, settings: DriftSettings) -> None:
+        self._thetas = (settings.theta_background, settings.theta_behaviour, settings.theta_path)
+        self._unnamed = {0, *map(key_of, settings.never_named)}
+
+    def now(self, user: Record, sets: Records) -> Weights:
+        """Every known topic's weight, heaviest first."""
+        path = _path(user)
+        return self._combine(background_weights(sets, user), _lasting(user) + path, path)
+
+    def around_change(self, user: Record, sets: Records, age: int) -> tuple[Weights, Weights]:
+        """The main interests before a change that is `age` steps old, and those since."""
+        path, background = _path(user), background_weights(sets, user)
+        before = self._combine(background, _lasting(user) + path[age:], path[age:])
+        return before[:_NAMED], self._combine(background, path[:age], path[:age])[:_NAMED]
+
+    def _combine(self, background: Weights, behaviour: Weights, path: Weights) -> Weights:
+        """Each part is scaled to sum to its θ. A part that is missing leaves its θ to the others."""
+        places = [(topic, _PATH_KEEP**place) for place, (topic, _) in enumerate(path)]
+        weights: defaultdict[int, float] = defaultdict(float)
+        for theta, part in zip(self._thetas, (background, behaviour, places), strict=True):
+            for topic, share in _shares(part):
+                weights[topic] += theta * share
+        named = [(topic, weight) for topic, weight in _shares(weights.items()) if topic not in self._unnamed]
+        return sorted(named, key=lambda pair: -pair[1])
+
+
+def _shares(weights: Iterable[tuple[int, float]]) -> Weights:
+    positive = [(topic, weight) for topic, weight in weights if weight > 0]
+    total = sum(weight for _, weight in positive)
+    return [(topic, weight / total) for topic, weight in positive]
+
+
+def _path(user: Record) -> Weights:
+    """The latest steps' topics and attention, newest first."""
+    length = min(user["length"], PATH)
+    return list(zip(user["path"][:length].tolist(), steps.attention(user["steps"][:length]).tolist(), strict=True))
+
+
+def _lasting(user: Record) -> Weights:
+    """The topic 0 stands for all those that found no slot."""
+    weights = user["lasting_weights"].tolist()
+    return [
+        *zip(user["lasting_topics"].tolist(), weights, strict=True),
+        (0, float(user["lasting_total"]) - sum(weights)),
+    ]

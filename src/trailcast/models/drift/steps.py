@@ -1,0 +1,73 @@
+"""A step of a visitor's path, packed into 32 bits: its topic, the pause before it, and the attention it drew."""
+
+from typing import Any, TypeAlias
+
+from trailcast.compiled import inner
+from trailcast.models.arrays import Key
+
+Step: TypeAlias = Any
+
+PAUSES = 6
+NEW_SESSION = 0
+"""The class of pause before a session's first step. The others rise with the seconds since the step before."""
+_PAUSE_LIMITS = (2.0, 8.0, 30.0, 120.0)
+_PAUSE_BITS = 0xE0
+_DELIBERATE_BIT = 0x10
+_ATTENTION_BITS = 0x0F
+
+
+@inner
+def pack(topic: Key, pause: int, attention: float) -> Step:
+    return attend(tag_of(topic) << 8 | pause << 5 | (_DELIBERATE_BIT if attention > 1 else 0), attention)
+
+
+@inner
+def attend(step: Step, attention: float) -> Step:
+    """The step with more attention, which is counted in halves up to 7.5."""
+    return step & ~_ATTENTION_BITS | min((step & _ATTENTION_BITS) + int(2 * attention + 0.5), _ATTENTION_BITS)
+
+
+@inner
+def with_pause_of(step: Step, other: Step) -> Step:
+    return step & ~_PAUSE_BITS | other & _PAUSE_BITS
+
+
+@inner
+def pause_class(seconds: float) -> int:
+    pause = int(seconds >= 0)
+    for limit in _PAUSE_LIMITS:
+        pause += seconds >= limit
+    return pause
+
+
+@inner
+def tag_of(topic: Key) -> Any:
+    """24 bits of a topic's key: enough to tell one visitor's topics apart, and exact as a float32."""
+    return (topic >> 40) & 0xFFFFFF
+
+
+@inner
+def tag(step: Step) -> Any:
+    return step >> 8
+
+
+@inner
+def stand_in(step: Step) -> Key:
+    """A key with the step's tag, for when the topic's own is gone."""
+    return tag(step) << 40 | 1
+
+
+@inner
+def pause(step: Step) -> Any:
+    return (step & _PAUSE_BITS) >> 5
+
+
+@inner
+def deliberate(step: Step) -> Any:
+    """1 if the step was itself more than a click, such as a purchase; else 0."""
+    return (step & _DELIBERATE_BIT) >> 4
+
+
+@inner
+def attention(step: Step) -> Any:
+    return (step & _ATTENTION_BITS) * 0.5

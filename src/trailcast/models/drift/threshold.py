@@ -1,0 +1,96 @@
+"""The alert threshold, which calibrates itself to a rate of false alerts without being told which are false.
+
+It counts the alerts that every candidate level would have raised. Some of those are true changes, which cross
+the levels in the same proportions as the latest refit's splices did. The highest levels, which little else
+reaches, show how many there can be at most. The rest are taken as false.
+"""
+
+import numpy as np
+
+from trailcast.compiled import inner
+from trailcast.models.arrays import Floats, Record, Records
+
+_LOWEST, _SPACING = -8.0, 0.125
+LEVELS = np.arange(_LOWEST, 24, _SPACING, dtype=np.float32)
+RELEASE = 4.0
+"""How far the score must fall before the same level can be crossed anew."""
+
+_FIRST_THRESHOLD = 3.0
+_FIRST_ALERTS = 2
+_REMEMBERED_ALERTS = 1000
+_RECALIBRATE_EVERY = 128
+_FEWEST_SPLICES = 0.2
+
+_CALIBRATION = np.dtype(
+    [
+        ("threshold", np.float64),
+        ("events_per_alert", np.float64),
+        # How many false alerts the scored events so far allow, and how many alerts each level would have raised.
+        ("allowed", np.float64),
+        ("crossings", np.float64, len(LEVELS)),
+        ("events", np.int64),
+    ]
+)
+
+
+def first_calibration(events_per_alert: int) -> Records:
+    """A guess, worth a couple of alerts, that takes the score for a log-likelihood ratio."""
+    calibration = np.zeros(1, _CALIBRATION)
+    calibration["threshold"] = threshold = _FIRST_THRESHOLD + np.log(events_per_alert / 400)
+    calibration["events_per_alert"] = events_per_alert
+    calibration["allowed"] = _FIRST_ALERTS
+    calibration["crossings"] = _FIRST_ALERTS * np.exp(np.minimum(threshold - LEVELS, 1))
+    return calibration
+
+
+def discount(calibration: Records) -> None:
+    """Trust the counts less, because a refit has changed the score."""
+    keep = max(0.5, min(_FIRST_ALERTS / calibration["allowed"][0], 1))
+    calibration["allowed"] *= keep
+    calibration["crossings"] *= keep
+
+
+@inner
+def observe(calibration: Record, user: Record, caught: Floats) -> None:
+    """Count a scored event. `caught` is the share of splices that reach each level."""
+    if user.score > user.crest:
+        for level in range(_levels_up_to(user.crest), _levels_up_to(user.score)):
+            calibration.crossings[level] += 1
+    user.crest = min(max(user.crest, user.score), user.score + RELEASE)
+    calibration.allowed += 1 / calibration.events_per_alert
+    calibration.events += 1
+    if calibration.events % _RECALIBRATE_EVERY == 0:
+        _recalibrate(calibration, caught)
+
+
+@inner
+def _levels_up_to(score: float) -> int:
+    return int(min(max((score - _LOWEST) / _SPACING + 1, 0.0), len(LEVELS)))
+
+
+@inner
+def _recalibrate(calibration: Record, caught: Floats) -> None:
+    crossings = calibration.crossings
+    changes = _true_changes(crossings, caught)
+    level = len(LEVELS) - 1
+    while level > 0 and crossings[level - 1] - changes * caught[level - 1] <= calibration.allowed:
+        level -= 1
+    # If even the lowest level is crossed too seldom, the scores say nothing of where to put the threshold.
+    if level > 0:
+        calibration.threshold = LEVELS[level]
+    if calibration.allowed > _REMEMBERED_ALERTS:
+        calibration.allowed *= 0.5
+        for level in range(len(LEVELS)):
+            crossings[level] *= 0.5
+
+
+@inner
+def _true_changes(crossings: Floats, caught: Floats) -> float:
+    """The most changes that the crossings leave room for, among the levels above their commonest."""
+    changes = most = 0.0
+    for level in range(len(LEVELS)):
+        if caught[level] >= _FEWEST_SPLICES:
+            room = crossings[level] / caught[level]
+            changes = room if crossings[level] >= most else min(changes, room)
+            most = max(most, crossings[level])
+    return changes
