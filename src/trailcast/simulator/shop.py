@@ -99,7 +99,7 @@ class _Run:
 
     def _due(self) -> Array:
         """The users who come next. None runs far ahead, so few events have to be held back."""
-        soon = min(int(self._next_visit.min()) + int(self._shop.hours_between_visits * _HOUR * 2), _GONE - 1)
+        soon = min(int(self._next_visit.min()) + int(self._shop.hours_between_visits * _HOUR * 10), _GONE - 1)
         users = np.flatnonzero(self._next_visit <= soon)
         if len(users) > _VISITS_AT_ONCE:
             times = self._next_visit[users]

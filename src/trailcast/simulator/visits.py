@@ -122,7 +122,7 @@ class Browsing:
         reactions = visits.take(reacts)
         reactions["behaviour"] = behaviour[behaviour != CLICK]
         reactions["time"] += pause[reacts] // 2
-        return reactions
+        return np.asarray(reactions)
 
     def _leaves(self, visits: Array) -> Array:
         keen = self._visitors.expert[visits["user"]] | (visits["basket"] > 0)
