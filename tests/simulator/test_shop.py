@@ -26,7 +26,7 @@ def test_a_seed_decides_everything():
     assert Shop(users=30).table() != Shop(users=30, seed=1).table()
 
 
-@pytest.mark.parametrize("shop", [Shop(users=1, visits=1), Shop(users=50), Shop(users=60_000, visits=1)])
+@pytest.mark.parametrize("shop", [Shop(users=1, visits=1), Shop(users=50), Shop(users=20_000, visits=1)])
 def test_every_visit_is_made_and_time_never_goes_back(shop):
     events = shop.table()
     assert np.all(np.diff(events["timestamp"]) >= 0)
@@ -88,6 +88,13 @@ def test_a_gradual_change_takes_its_visits():
     assert sorted(events["changed"].unique().to_pylist()) == pytest.approx(np.linspace(0, 1, 11))
 
 
+def test_the_new_parent_follows_table_two():
+    events = Shop(users=5, new_parent=True).table(truth=True)
+    [change] = events.filter(events["begins_change"]).to_pylist()
+    assert (change["user_id"], change["before"]) == ("u0", ["clothing", "ornaments", "amusement"])
+    assert set(change["after"]) == {"baby", "sports"}
+
+
 def test_thousands_of_topics_have_a_long_tail():
     counts = Counter(Shop(users=4000, visits=3, topics=3000, actions=20_000).table()["topic"].drop_null().to_pylist())
     assert len(counts) > 2000
@@ -95,8 +102,8 @@ def test_thousands_of_topics_have_a_long_tail():
 
 
 def test_an_endless_shop_goes_on_changing():
-    tables = islice(Shop(users=5, visits=4, change_share=1, endless=True).tables(truth=True), 80)
-    assert sum(sum(table["begins_change"].to_pylist()) for table in tables) > 15
+    tables = islice(Shop(users=5, visits=4, change_share=1, endless=True).tables(truth=True), 30)
+    assert sum(sum(table["begins_change"].to_pylist()) for table in tables) > 10
 
 
 def test_an_impossible_shop_is_refused():

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.input import STANDARD_BEHAVIOURS
-from trailcast.simulator.catalogue import Catalogue
+from trailcast.simulator.catalogue import DEPARTMENTS, Catalogue
 from trailcast.simulator.pages import HAS_TOPIC, PAGES, PRODUCT
 from trailcast.simulator.sampling import Array, happens
 from trailcast.simulator.visitors import MAIN_TOPICS, Visitors
@@ -18,6 +18,8 @@ from trailcast.simulator.visits import VISIT, Browsing, joined
 _HOUR = 3_600_000
 _VISITS_AT_ONCE = 16_384
 _GONE = np.iinfo(np.int64).max
+_BEFORE_THE_BABY = [DEPARTMENTS.index(topic) for topic in ("clothing", "ornaments", "amusement")]
+_AFTER_THE_BABY = [DEPARTMENTS.index(topic) for topic in ("baby", "sports", "baby")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +52,8 @@ class Shop:
     """The share of users whose main topics are all replaced, about halfway through their visits."""
     change_visits: int = 1
     """How many visits a change takes: 1 is sudden."""
+    new_parent: bool = False
+    """User `u0` follows the second paper's Table 2: clothing, ornaments and amusement give way to baby and sports."""
     hours_between_visits: float = 24.0
     """The mean silence between a user's visits, beyond the first hour."""
     start: int = 1_767_225_600_000
@@ -60,7 +64,7 @@ class Shop:
         for name, least in (lowest | {"country_effect": 0, "change_visits": 1, "hours_between_visits": 0}).items():
             if getattr(self, name) < least:
                 raise TrailcastError(f"the shop's {name} must be at least {least}")
-        if self.change_share and self.change_visits >= self.visits:
+        if (self.change_share or self.new_parent) and self.change_visits >= self.visits:
             raise TrailcastError("the shop's visits must be more than its change_visits")
 
     def tables(self, truth: bool = False) -> Iterator[pa.Table]:
@@ -81,6 +85,8 @@ class _Run:
         self._catalogue = Catalogue(shop.topics, products=shop.actions - PRODUCT)
         self._visitors = Visitors(self._random, shop.users, shop.expert_share, self._catalogue)
         self._browsing = Browsing(self._random, self._catalogue, self._visitors, shop.country_effect)
+        if shop.new_parent:
+            self._visitors.interests[0] = _BEFORE_THE_BABY
         self._next_visit = shop.start + self._silences(shop.users)
         self._visits_made = np.zeros(shop.users, np.int64)
         self._events_made = 0
@@ -111,6 +117,8 @@ class _Run:
         self._plan_changes(users[number % self._shop.visits == 0])
         since_change = number - self._visitors.change_visit[users]
         self._visitors.change_interests(self._random, users[since_change == 0])
+        if self._shop.new_parent and 0 in users[since_change == 0]:
+            self._visitors.interests[0] = _AFTER_THE_BABY
         visits = np.zeros(len(users), VISIT)
         visits["user"] = users
         visits["session"] = number
@@ -123,7 +131,10 @@ class _Run:
 
     def _plan_changes(self, users: Array) -> None:
         self._visitors.settle(users)
-        users = users[happens(self._random, self._shop.change_share, len(users))]
+        changes = happens(self._random, self._shop.change_share, len(users))
+        if self._shop.new_parent:
+            changes[users == 0] = self._visits_made[0] == 0
+        users = users[changes]
         steady_visits = self._shop.visits - self._shop.change_visits
         wait = np.ceil(steady_visits * self._random.uniform(0.45, 0.7, len(users)))
         self._visitors.change_visit[users] = self._visits_made[users] + wait
