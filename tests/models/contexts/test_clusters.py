@@ -1,0 +1,73 @@
+from collections import Counter, defaultdict
+from itertools import combinations, pairwise
+
+import numba
+import numpy as np
+import pytest
+
+from trailcast.models.contexts.clusters import MAX_CLUSTERS, Clusters, agglomerate, align, fit
+from trailcast.models.keys import keys_of
+from trailcast.simulator import Shop
+
+
+@numba.njit
+def align_step(aligner, evidence, previous, action):
+    return align(aligner, evidence, previous, action)
+
+
+def aligned(fitted, session):
+    clusters, evidence = Clusters(), np.full(MAX_CLUSTERS, 99, np.float32)
+    clusters.adopt(fitted)
+    return [align_step(clusters.aligner, evidence, *step) for step in pairwise([0, *session])]
+
+
+def expected_hits(counts, prior):
+    """Equation 7 times the number of steps, for three actions, with four visits' worth of prior."""
+    return sum(row.sum() * max(row + weights) / (row.sum() + 4) for row, weights in zip(counts, prior, strict=True))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_each_merge_is_the_one_that_keeps_expected_accuracy_highest(seed):
+    random = np.random.default_rng(seed)
+    counts = random.exponential(2, (12, 3, 3)).astype(np.float32)
+    prior = 4 * random.dirichlet([1, 1, 1], 3).astype(np.float32)
+    groups = [[session] for session in range(12)]
+    while len(groups) > 3:
+        options = ([a + b] + [g for g in groups if g not in (a, b)] for a, b in combinations(groups, 2))
+        groups = max(options, key=lambda option: sum(expected_hits(counts[g].sum(axis=0), prior) for g in option))
+    found = agglomerate(counts.reshape(12, 9).T.copy(), np.array([0, 3, 6]), prior.ravel(), 3)
+    assert sorted(np.flatnonzero(found == cluster).tolist() for cluster in range(3)) == sorted(map(sorted, groups))
+
+
+@pytest.fixture(scope="module")
+def visits():
+    events, paths = Shop(users=1600, visits=1, actions=16).table(truth=True), defaultdict(list)
+    actions = keys_of(events["action"].combine_chunks())
+    for row, action in zip(events.select(["user_id", "expert"]).to_pylist(), actions, strict=True):
+        paths[row["user_id"], row["expert"]].append(action)
+    return [(path, expert) for (_, expert), path in paths.items() if len(path) > 4]
+
+
+def test_clusters_separate_experts_from_novices(visits):
+    fitted = fit([path for path, _ in visits[:400]], Clusters().fitted)
+    members = defaultdict(Counter)
+    for path, expert in visits[400:700]:
+        members[aligned(fitted, path)[-1]][expert] += 1
+    assert sum(max(kinds.values()) for kinds in members.values()) > 0.95 * 300
+
+
+def test_the_experts_keep_their_cluster_through_a_refit(visits):
+    first = fit([path for path, _ in visits[:400]], Clusters().fitted)
+    second = fit([path for path, _ in visits[400:800]], first, seed=1)
+    experts = [path for path, expert in visits[800:] if expert]
+    assert np.mean([aligned(first, path)[-1] == aligned(second, path)[-1] for path in experts]) > 0.9
+
+
+def test_clusters_follow_a_site_that_changes_entirely():
+    before = fit([[1, 2, 1, 2]] * 40, Clusters().fitted)
+    after = fit([[5, 6, 7, 6, 7]] * 20 + [[5, 7, 8, 7, 8]] * 20, before)
+    assert aligned(after, [5, 6, 7])[-1] != aligned(after, [5, 7, 8])[-1]
+
+
+def test_too_few_sessions_leave_sessions_without_a_cluster():
+    assert aligned(fit([[1, 2], [3], []], Clusters().fitted), [1, 2]) == [0, 0]
