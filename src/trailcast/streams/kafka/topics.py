@@ -1,0 +1,185 @@
+"""The topics that a deployment needs: their names and settings, and how they are checked and created."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kafka import KafkaAdminClient, errors
+from kafka.admin import ConfigResource
+
+from trailcast.errors import TrailcastError
+from trailcast.schemas.settings.kafka import KafkaSettings
+from trailcast.streams.kafka.clients import admin_client
+
+DEFAULT_SHARDS = 6
+MINUTE_MS = 60_000
+DAY_MS = 24 * 60 * MINUTE_MS
+
+TOMBSTONE_MS = 7 * DAY_MS
+"""How long a changelog remembers a deletion. A local copy that is older may have missed one."""
+
+CHANGELOG = {
+    "cleanup.policy": "compact",
+    # The newest segment is never compacted, so a small one keeps the topic near the size of the state.
+    "segment.bytes": str(50 << 20),
+    # However quiet the topic, what was overwritten or erased is gone from the brokers after this long.
+    "max.compaction.lag.ms": str(DAY_MS),
+    "delete.retention.ms": str(TOMBSTONE_MS),
+}
+# Peers follow every change to the model, so none may be compacted away before they have read it.
+MODEL_CHANGELOG = CHANGELOG | {"min.compaction.lag.ms": str(5 * MINUTE_MS)}
+
+
+class Names:
+    """What trailcast owns on the cluster.
+
+    >>> Names("shop").drift, Names("shop").transactional_id(2)
+    ('shop.drift', 'shop.shard-2')
+    """
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.predictions = f"{prefix}.predictions"
+        self.drift = f"{prefix}.drift"
+        self.contexts = f"{prefix}.contexts"
+        self.metrics = f"{prefix}.metrics"
+        self.rejected = f"{prefix}.rejected"
+        self.inbox = f"{prefix}.inbox"
+        self.users_changelog = f"{prefix}.users-changelog"
+        self.model_changelog = f"{prefix}.model-changelog"
+        self.group = f"{prefix}.workers"
+        self.changelogs = (self.users_changelog, self.model_changelog)
+        self.sharded = (self.inbox, *self.changelogs)
+        self.outputs = (self.predictions, self.drift, self.contexts, self.metrics, self.rejected)
+
+    def transactional_id(self, shard: int) -> str:
+        return f"{self.prefix}.shard-{shard}"
+
+
+@dataclass(frozen=True)
+class Topic:
+    """A topic as trailcast would create it."""
+
+    name: str
+    partitions: int
+    replicas: int
+    configs: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a deployment needs, and how much of that the cluster has."""
+
+    shards: int
+    topics: list[Topic]
+    existing: dict[str, int]
+    """The partition count of each of these topics that exists."""
+
+    @property
+    def missing(self) -> list[Topic]:
+        return [topic for topic in self.topics if topic.name not in self.existing]
+
+
+def ensure_topics(settings: KafkaSettings) -> int:
+    """Create what is missing, refuse what is unsafe, and return the number of shards."""
+    inbox = Names(settings.prefix).inbox
+    with admin_client(settings) as admin:
+        # Of several workers that start together, the one that creates the inbox decides the number of shards.
+        create(admin, [topic for topic in survey(admin, settings).missing if topic.name == inbox])
+        create(admin, survey(admin, settings).missing)
+        layout = survey(admin, settings)
+        check_changelogs(admin, settings, layout)
+        return layout.shards
+
+
+def survey(admin: KafkaAdminClient, settings: KafkaSettings) -> Layout:
+    names = Names(settings.prefix)
+    owned = (*names.sharded, *names.outputs)
+    if clash := set(owned) & set(settings.inputs):
+        raise TrailcastError(f"{clash.pop()} is one of trailcast's own topics, so it cannot be in kafka.inputs")
+    existing = partition_counts(admin, [*settings.inputs, *owned])
+    shards = _count_shards(settings, existing)
+    return Layout(shards, wanted_topics(settings, shards, replication_factor(admin, settings)), existing)
+
+
+def wanted_topics(settings: KafkaSettings, shards: int, replicas: int) -> list[Topic]:
+    names = Names(settings.prefix)
+    retention_ms = round(settings.retention_days * DAY_MS)
+    # Kafka deletes whole segments, so a record outlives its retention by up to one segment's age.
+    expiring = {"cleanup.policy": "delete", "retention.ms": str(retention_ms), "segment.ms": str(DAY_MS)}
+    shapes = {
+        **dict.fromkeys((*settings.inputs, names.predictions, names.drift), (shards, expiring)),
+        **dict.fromkeys((names.contexts, names.metrics, names.rejected), (1, expiring)),
+        names.inbox: (shards, expiring),
+        names.users_changelog: (shards, CHANGELOG),
+        names.model_changelog: (shards, MODEL_CHANGELOG),
+    }
+    # With three copies, a commit reaches two of them, and one broker may be down.
+    durable = {"min.insync.replicas": str(replicas // 2 + 1 if replicas > 2 else 1)}
+    return [Topic(name, partitions, replicas, configs | durable) for name, (partitions, configs) in shapes.items()]
+
+
+def replication_factor(admin: KafkaAdminClient, settings: KafkaSettings) -> int:
+    return settings.replication_factor or min(3, len(admin.describe_cluster()["brokers"]))
+
+
+def partition_counts(admin: KafkaAdminClient, topics: Iterable[str]) -> dict[str, int]:
+    """The partition count of each of these topics that exists."""
+    counts = {}
+    for topic in admin.describe_topics(list(topics)):
+        error = errors.for_code(topic["error_code"])
+        if error is errors.TopicAuthorizationFailedError:
+            raise TrailcastError(f"not allowed to describe topic {topic['name']}: `trailcast topics` lists the ACLs")
+        if topic["partitions"]:
+            counts[topic["name"]] = len(topic["partitions"])
+    return counts
+
+
+def create(admin: KafkaAdminClient, topics: list[Topic]) -> None:
+    """Create these topics, unless someone else just has, and wait until they can be used."""
+    if not topics:
+        return
+    request = {
+        topic.name: {"num_partitions": topic.partitions, "replication_factor": topic.replicas, "configs": topic.configs}
+        for topic in topics
+    }
+    for result in admin.create_topics(request, raise_errors=False)["topics"]:
+        error = errors.for_code(result["error_code"])
+        if error not in (errors.NoError, errors.TopicAlreadyExistsError):
+            raise TrailcastError(
+                f"cannot create topic {result['name']}: {result['error_message'] or error.message} "
+                "(`trailcast topics` lists what an administrator must create)"
+            )
+    admin.wait_for_topics(list(request), timeout_ms=30_000)
+
+
+def check_changelogs(admin: KafkaAdminClient, settings: KafkaSettings, layout: Layout) -> None:
+    """Refuse a changelog from which Kafka would delete live state."""
+    for name in Names(settings.prefix).changelogs:
+        if name in layout.existing and (policy := topic_configs(admin, name).get("cleanup.policy")) != "compact":
+            raise TrailcastError(
+                f"topic {name} has cleanup.policy={policy}, so Kafka would delete state: set it to compact"
+            )
+
+
+def topic_configs(admin: KafkaAdminClient, name: str) -> dict[str, str]:
+    described = admin.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")
+    configs = {key: config["value"] for key, config in described["topic"][name].items()}
+    if not configs:  # kafka-python drops the error
+        raise TrailcastError(f"not allowed to read the settings of topic {name}: `trailcast topics` lists the ACLs")
+    return configs
+
+
+def _count_shards(settings: KafkaSettings, existing: dict[str, int]) -> int:
+    fixed = {name: existing[name] for name in Names(settings.prefix).sharded if name in existing}
+    if not fixed:
+        return settings.shards or existing.get(settings.inputs[0], DEFAULT_SHARDS)
+    way_out = "The number of shards cannot change: for another number, start a deployment with a new kafka.prefix"
+    shards = min(fixed.values())
+    if max(fixed.values()) != shards:
+        counts = ", ".join(f"{name} has {count}" for name, count in fixed.items())
+        raise TrailcastError(
+            f"these topics need equal partition counts, but {counts}. If no worker has run yet, delete them. {way_out}"
+        )
+    if settings.shards not in (None, shards):
+        raise TrailcastError(f"kafka.shards is {settings.shards}, but this deployment has {shards}. {way_out}")
+    return shards
