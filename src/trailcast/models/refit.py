@@ -1,4 +1,4 @@
-"""The contract of a model that is too slow to update on every event, and so is refitted now and then."""
+"""How models keep what they learn: online, event by event, or in a slow refit now and then."""
 
 from collections.abc import Callable
 from typing import Protocol, TypeAlias
@@ -15,3 +15,10 @@ class Refitted(Protocol):
 
     def adopt(self, fitted: Arrays) -> None:
         """Use a job's result, which may come from another worker. Adopting it twice is harmless."""
+
+
+class Learner(Protocol):
+    def learned(self) -> Arrays:
+        """What it has learned online, outside the counts."""
+
+    def restore(self, learned: Arrays) -> None: ...

@@ -73,7 +73,7 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Records:
 
 @inner
 def home(slots: Records, key: Key) -> int:
-    return (((key >> 32) & 0xFFFFFFFF) * len(slots)) >> 32  # type: ignore[no-any-return]
+    return int((((key >> 32) & 0xFFFFFFFF) * len(slots)) >> 32)
 
 
 @inner

@@ -1,0 +1,97 @@
+"""Usefulness (Definition 1), measured live: does each category's own first-order model beat the global one?
+
+Both guess each step before they learn it. A category that has never left an action guesses as the global model does.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from trailcast.compiled import inner
+from trailcast.models.arrays import Ints, Key, Records
+from trailcast.models.keys import combine
+from trailcast.models.table import Table, claim
+
+_SCORE = np.dtype(
+    [
+        ("key", "i8"),
+        ("context", "i8"),
+        ("category", "i8"),
+        ("steps", "f8"),
+        ("own", "f8"),
+        ("shared", "f8"),
+        ("differ", "f8"),
+    ]
+)
+_MAX_CATEGORIES = 2000
+_WINDOW_STEPS = 2_000_000
+_STANDARD_ERRORS = 2
+
+
+class Scores(NamedTuple):
+    slots: Records
+    used: Ints
+
+
+@inner
+def score_guesses(scores: Scores, context: int, category: Key, own_hit: bool, shared_hit: bool) -> None:
+    score = scores.slots[claim(scores.slots, scores.used, combine(category, context))]
+    score.context, score.category = context, category
+    score.steps += 1
+    score.own += own_hit
+    score.shared += shared_hit
+    score.differ += own_hit != shared_hit
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How a context's categories, or one of them, fared."""
+
+    steps: float
+    accuracy: float
+    global_accuracy: float
+    margin: float
+    """The difference that chance alone could make."""
+
+    @classmethod
+    def of(cls, scores: Records) -> "Verdict":
+        steps, own, shared, differ = (float(scores[field].sum()) for field in ("steps", "own", "shared", "differ"))
+        return cls(steps, own / steps, shared / steps, _STANDARD_ERRORS * math.sqrt(differ) / steps)
+
+    @property
+    def gain(self) -> float:
+        return self.accuracy - self.global_accuracy
+
+
+class Usefulness:
+    """Scores for the most frequent categories, over roughly the last two million steps."""
+
+    def __init__(self) -> None:
+        self._table = Table(_SCORE)
+
+    def with_room_for(self, categories: int) -> Scores:
+        while len(self._table) > _MAX_CATEGORIES:
+            self._table.remove_rarest(self._table.slots["steps"])
+        self._table.reserve(categories)
+        return Scores(self._table.slots, self._table.used)
+
+    def forget_old_steps(self) -> None:
+        slots = self._table.slots
+        steps = np.bincount(slots["context"], slots["steps"]).max()
+        for field in ("steps", "own", "shared", "differ"):
+            slots[field] *= min(1, _WINDOW_STEPS / max(steps, 1))
+
+    def verdicts(self, context: int) -> tuple[Verdict, dict[int, Verdict]] | None:
+        """For a context as a whole and for each category, largest first; None if no step was in it."""
+        scores = self._table.records()
+        scores = np.sort(scores[scores["context"] == context], order=["steps", "key"])[::-1]
+        if not len(scores):
+            return None
+        return Verdict.of(scores), {int(score["category"]): Verdict.of(score) for score in scores}
+
+
+def is_useful(whole: Verdict, categories: dict[int, Verdict]) -> bool:
+    """Definition 1, allowing for chance: the context gains, and none of its categories loses."""
+    return whole.gain > whole.margin and all(part.gain >= -part.margin for part in categories.values())

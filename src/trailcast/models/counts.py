@@ -1,0 +1,223 @@
+"""Transition counts: for each situation (a *row*), how often each action came next (a *cell*).
+
+A row is known only by its key, a hash of its kind, context and history. It keeps its best successors in order,
+so a prediction costs the same for ten actions as for a million. Counts from different workers simply add up.
+
+In memory the counts fade, by the row's own traffic and not by the clock, so that the model follows a site whose
+links change and no timestamp can erase it. The whole-number counts are kept in the journal.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trailcast.compiled import compiled, inner
+from trailcast.models.arrays import Floats, Ints, Key, Keys, Record, Records
+from trailcast.models.keys import combine
+from trailcast.models.table import Table, claim, expect, find
+
+BEST = 14
+ROW = np.dtype(
+    [
+        ("key", "i8"),
+        ("total", "f4"),
+        ("clock", "u4"),  # the traffic so far, in ticks; it may wrap
+        ("evidence", "f4"),  # a sum that a predictor keeps for the row, such as CTW's log-odds
+        ("listed", "i4"),
+        ("actions", "i8", BEST),
+        ("weights", "f4", BEST),
+    ],
+    align=True,
+)
+CELL = np.dtype([("key", "i8"), ("weight", "f4"), ("clock", "u4")], align=True)
+CHANGE = np.dtype([("row", "i8"), ("action", "i8"), ("count", "i8"), ("weight", "f4")], align=True)
+"""An addition to a cell or, where the action is `EVIDENCE`, to the row's evidence."""
+EVIDENCE = 0
+
+# The kinds of row, held in the two lowest bits of its key, and how much of its weight each loses with every visit.
+FIRST_ORDER, SLOW, QUICK, STEADY = range(4)
+FADE = np.array([1 / 8192, 1 / 8192, 1 / 24, 0], np.float32)
+_KIND_BITS = 3
+_TICKS_PER_VISIT = 16
+_LOOK_AHEAD = 8
+_WEAR = 0.97
+
+
+class Counts(NamedTuple):
+    rows: Records
+    rows_used: Ints
+    cells: Records
+    cells_used: Ints
+    log: Records
+    """The changes that `note` has gathered. Those before `progress[0]` are applied; `progress[1]` is their end."""
+    progress: Ints
+
+
+class Changes(NamedTuple):
+    """Changes by column, as they are stored and sent."""
+
+    row: Keys
+    action: Keys
+    count: Ints  # type: ignore[assignment]
+    weight: Floats
+
+
+@inner
+def row_key(kind: int, situation: Key) -> Key:
+    return (situation & ~_KIND_BITS) | kind
+
+
+@inner
+def first_order_row(action: Key) -> Key:
+    return row_key(FIRST_ORDER, action)
+
+
+@inner
+def kind_of(row: Key) -> int:
+    return int(row & _KIND_BITS)
+
+
+@inner
+def row_of(counts: Counts, key: Key) -> Record:
+    """The row, or an empty one."""
+    return counts.rows[find(counts.rows, key)]
+
+
+@inner
+def weight_of(counts: Counts, row: Record, action: Key) -> float:
+    """A cell's weight, whether or not the row lists it."""
+    return _faded(counts.cells[find(counts.cells, combine(row.key, action))], row)
+
+
+@inner
+def note(counts: Counts, row: Key, action: Key, count: int, weight: float) -> None:
+    """Queue an addition. Its memory is fetched meanwhile, and `apply_noted` makes it."""
+    change = counts.log[counts.progress[1]]
+    change.row, change.action, change.count, change.weight = row, action, count, weight
+    counts.progress[1] += 1
+    expect(counts.rows, row)
+    expect(counts.cells, combine(row, action))
+
+
+@inner
+def apply_noted(counts: Counts) -> None:
+    for index in range(counts.progress[0], counts.progress[1]):
+        change = counts.log[index]
+        row = counts.rows[claim(counts.rows, counts.rows_used, change.row)]
+        _age(row, change.action, change.weight)
+        _add(counts, row, change.action, change.weight)
+    counts.progress[0] = counts.progress[1]
+
+
+@inner
+def remaining(fade: float) -> float:
+    """exp(-fade), without the call: exact to float32 for small values, and still falling fast for large ones."""
+    one = np.float32(1)
+    x = np.float32(fade)
+    return float(one / (one + x * (one + x * (np.float32(1 / 2) + x * (np.float32(1 / 6) + x * np.float32(1 / 24))))))
+
+
+@inner
+def _faded(cell: Record, row: Record) -> float:
+    ticks = np.float32((np.int64(row.clock) - np.int64(cell.clock)) & 0xFFFFFFFF)
+    return float(cell.weight * remaining(ticks * FADE[kind_of(row.key)] * np.float32(1 / _TICKS_PER_VISIT)))
+
+
+@inner
+def _age(row: Record, action: Key, weight: float) -> None:
+    if action != EVIDENCE:
+        ticks = np.int64(weight * _TICKS_PER_VISIT)
+        kept = remaining(ticks * FADE[kind_of(row.key)] * np.float32(1 / _TICKS_PER_VISIT))
+        row.clock += ticks
+        row.total *= kept
+        for place in range(BEST):
+            row.weights[place] *= kept
+
+
+@inner
+def _add(counts: Counts, row: Record, action: Key, weight: float) -> None:
+    if action == EVIDENCE:
+        row.evidence += weight
+    elif weight > 0:
+        cell = counts.cells[claim(counts.cells, counts.cells_used, combine(row.key, action))]
+        cell.weight, cell.clock = _faded(cell, row) + weight, row.clock
+        row.total += weight
+        _rank(row, action, cell.weight)
+
+
+@inner
+def _rank(row: Record, action: Key, weight: float) -> None:
+    """Move an action whose weight has grown up the row's list."""
+    place = 0
+    while place < row.listed and row.actions[place] != action:
+        place += 1
+    if place == BEST:
+        place -= 1
+        if weight < row.weights[place]:
+            return
+    row.listed = max(row.listed, place + 1)
+    while place > 0 and row.weights[place - 1] < weight:
+        row.actions[place], row.weights[place] = row.actions[place - 1], row.weights[place - 1]
+        place -= 1
+    row.actions[place], row.weights[place] = action, weight
+
+
+@compiled
+def _absorb(counts: Counts, changes: Changes, ageing: bool) -> None:
+    # Changes in bulk have lost their order, so rows age by all of them before they gain any.
+    last = len(changes.row) - 1
+    for index in range(last + 1):
+        ahead = min(index + _LOOK_AHEAD, last)
+        expect(counts.rows, changes.row[ahead])
+        row = counts.rows[claim(counts.rows, counts.rows_used, changes.row[index])]
+        if ageing:
+            _age(row, changes.action[index], changes.weight[index])
+        else:
+            expect(counts.cells, combine(changes.row[ahead], changes.action[ahead]))
+            _add(counts, row, changes.action[index], changes.weight[index])
+
+
+class CountTable:
+    """The counts in memory, within a budget."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.rows = Table(ROW, max_bytes * 2 // 3)
+        self.cells = Table(CELL, max_bytes // 3)
+        self._log = np.zeros(0, CHANGE)
+
+    def with_room_for(self, changes: int) -> Counts:
+        """The arrays for compiled code, ready for this many changes, with an empty log."""
+        while not self.rows.reserve(changes):
+            self.rows.remove_rarest(_worth(self.rows.slots))
+            self._wear()
+        while not self.cells.reserve(changes):
+            self.cells.remove_rarest(self.cells.slots["weight"])
+        if len(self._log) < changes:
+            self._log = np.zeros(changes, CHANGE)
+        return Counts(
+            self.rows.slots, self.rows.used, self.cells.slots, self.cells.used, self._log, np.zeros(2, np.int64)
+        )
+
+    def absorb(self, changes: Changes, *, new: bool) -> None:
+        """Add changes made elsewhere. If they are new traffic, and not a snapshot, what is here fades to match."""
+        counts = self.with_room_for(len(changes.row))
+        if new:
+            _absorb(counts, changes, True)
+        _absorb(counts, changes, False)
+
+    def _wear(self) -> None:
+        """Shrink all that survives a pruning, or pages that are gone would hold their places against new ones."""
+        self.rows.slots["total"] *= _WEAR
+        self.rows.slots["weights"] *= _WEAR
+        self.cells.slots["weight"] *= _WEAR
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.slots.nbytes + self.cells.slots.nbytes
+
+
+def _worth(rows: Records) -> Floats:
+    """Rare rows go first, but a first-order row outlasts any other of its size: the rest back off to it."""
+    worth: Floats = rows["total"].copy()
+    worth[kind_of(rows["key"]) == FIRST_ORDER] *= 4
+    return worth

@@ -1,0 +1,196 @@
+"""The text behind each key and, for an action, its topic, its popularity and who has taken it."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from trailcast.compiled import compiled, inner
+from trailcast.models.arrays import Bytes, Floats, Ints, Key, Keys, Record, Records
+from trailcast.models.counts import remaining
+from trailcast.models.keys import Text, text_of
+from trailcast.models.table import Table, claim, find
+
+NAME = np.dtype(
+    [
+        ("key", "i8"),
+        ("topic", "i8"),
+        ("witnesses", "i8"),  # a bit for each visitor who took the action; visitors may share one
+        ("mentions", "i8"),
+        ("start", "i8"),
+        ("size", "i8"),
+        ("clock", "f8"),
+        ("lasting", "f4"),
+        ("recent", "f4"),
+    ],
+    align=True,
+)
+LASTING_STEPS = 250_000
+RECENT_STEPS = 1_000
+"""The steps, over the whole site, after which a visit counts 1/e towards each kind of popularity."""
+_KEPT = 2**60
+
+
+class Names(NamedTuple):
+    slots: Records
+    used: Ints
+    text: Bytes
+    text_used: Ints
+    site: Records
+    """One entry whose popularity is that of all actions together, and whose clock counts their steps."""
+
+
+class Mentions(NamedTuple):
+    """News about some names, by column."""
+
+    key: Keys
+    topic: Keys
+    witnesses: Keys
+    mentions: Ints
+    steps: Ints
+    weight: Floats
+
+
+@inner
+def entry_of(names: Names, key: Key) -> Record:
+    """A key's entry, or an empty one."""
+    return names.slots[find(names.slots, key)]
+
+
+@inner
+def visitors_of(entry: Record) -> int:
+    """At least this many visitors have taken the action."""
+    bits = entry.witnesses
+    bits = (bits & 0x5555555555555555) + ((bits >> 1) & 0x5555555555555555)
+    bits = (bits & 0x3333333333333333) + ((bits >> 2) & 0x3333333333333333)
+    bits = (bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F
+    return int((bits * 0x0101010101010101) >> 56)
+
+
+@inner
+def visit(names: Names, action: Key, topic: Key, witnesses: Key, weight: float) -> None:
+    """Count steps to an action, once `pass_steps` has made room for them."""
+    entry, site = entry_of(names, action), names.site[0]
+    site.lasting += weight
+    site.recent += weight
+    if entry.key != 0:
+        pass_steps(entry, site.clock - entry.clock)
+        entry.lasting += weight
+        entry.recent += weight
+        entry.topic = topic
+        entry.witnesses |= witnesses
+
+
+@inner
+def pass_steps(entry: Record, steps: float) -> None:
+    entry.lasting *= remaining(steps / LASTING_STEPS)
+    entry.recent *= remaining(steps / RECENT_STEPS)
+    entry.clock += steps
+
+
+@compiled
+def _enrol(names: Names, keys: Keys, text: Text) -> None:
+    for row in range(len(keys)):
+        if keys[row] != 0:
+            entry = names.slots[claim(names.slots, names.used, keys[row])]
+            entry.mentions += 1
+            if entry.size == 0:
+                entry.start, entry.size = names.text_used[0], text.offsets[row + 1] - text.offsets[row]
+                names.text_used[0] += entry.size
+                for offset in range(entry.size):
+                    names.text[entry.start + offset] = text.data[text.offsets[row] + offset]
+
+
+@compiled
+def _absorb(names: Names, news: Mentions, steps: float) -> None:
+    pass_steps(names.site[0], steps)
+    for row in range(len(news.key)):
+        entry_of(names, news.key[row]).mentions += news.mentions[row] - 1
+        if news.topic[row] != 0:
+            visit(names, news.key[row], news.topic[row], news.witnesses[row], news.weight[row])
+
+
+@compiled
+def _look_up(names: Names, keys: Keys, slots: Ints) -> None:
+    for row in range(len(keys)):
+        slots[row] = find(names.slots, keys[row])
+
+
+@compiled
+def _gather_text(names: Names, slots: Ints, text: Bytes) -> None:
+    end = 0
+    for slot in slots:
+        entry = names.slots[slot]
+        for byte in names.text[entry.start : entry.start + entry.size]:
+            text[end] = byte
+            end += 1
+
+
+class NameTable:
+    """The names in memory, within a budget."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.table = Table(NAME, max_bytes * 2 // 3)
+        self._max_text = max_bytes // 3
+        self._text = np.zeros(0, np.uint8)
+        self._text_used = np.zeros(1, np.int64)
+        self._site = np.zeros(1, NAME)
+
+    @property
+    def arrays(self) -> Names:
+        return Names(self.table.slots, self.table.used, self._text, self._text_used, self._site)
+
+    @property
+    def nbytes(self) -> int:
+        return self.table.slots.nbytes + self._text.nbytes
+
+    def enrol(self, keys: Keys, column: pa.Array, room: int = 0, *, keep: bool = False) -> None:
+        """Remember the text of these keys; with `keep`, in preference to all others.
+
+        A fixed `room` makes the moment of pruning independent of how many events follow in the batch.
+        """
+        while not self.table.reserve(max(room, len(keys))) or self._text_used[0] > self._max_text:
+            self._prune()
+        text = text_of(column)
+        needed = self._text_used[0] + text.offsets[-1] - text.offsets[0]
+        if needed > len(self._text):
+            self._text = np.pad(self._text[: self._text_used[0]], (0, needed * 5 // 4 - self._text_used[0]))
+        _enrol(self.arrays, keys, text)
+        if keep:
+            self.table.slots["mentions"][self._slots_of(keys)] = _KEPT
+
+    def absorb(self, news: Mentions, column: pa.Array, *, new: bool) -> None:
+        """Add what was learned elsewhere. New traffic makes what is here fade; a snapshot does not."""
+        self.enrol(news.key, column)
+        _absorb(self.arrays, news, float(news.weight.sum()) if new else 0.0)
+
+    def spell(self, keys: Keys) -> pa.StringArray:
+        """The text of each key; empty for one that is unknown or was pruned."""
+        slots = self._slots_of(keys)
+        offsets = np.zeros(len(keys) + 1, np.int32)
+        np.cumsum(self.table.slots["size"][slots], out=offsets[1:])
+        text = np.empty(offsets[-1], np.uint8)
+        _gather_text(self.arrays, slots, text)
+        return pa.StringArray.from_buffers(len(keys), pa.py_buffer(offsets), pa.py_buffer(text))
+
+    def busiest(self, limit: int, min_visitors: int) -> tuple[Keys, Floats]:
+        """The actions with the most traffic of late, of those that are not private, and that traffic."""
+        slots = self.table.slots
+        public = np.flatnonzero(np.bitwise_count(slots["witnesses"].view(np.uint64)) >= min_visitors)
+        traffic = slots["lasting"][public] * np.exp((slots["clock"][public] - self._site["clock"]) / LASTING_STEPS)
+        order = np.lexsort((slots["key"][public], -traffic))[:limit]
+        return slots["key"][public[order]], traffic[order].astype(np.float32)
+
+    def _slots_of(self, keys: Keys) -> Ints:
+        slots = np.empty(len(keys), np.int64)
+        _look_up(self.arrays, np.array(keys, np.int64), slots)
+        return slots
+
+    def _prune(self) -> None:
+        slots = self.table.slots
+        self.table.remove_rarest(slots["mentions"])
+        slots["mentions"] -= slots["mentions"] // 8  # so that what was once common can be outlived
+        occupied = np.flatnonzero(slots["key"])
+        text = text_of(self.spell(slots["key"][occupied]))
+        slots["start"][occupied] = text.offsets[:-1]
+        self._text, self._text_used[0] = text.data.copy(), len(text.data)

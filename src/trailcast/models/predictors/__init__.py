@@ -1,0 +1,1 @@
+"""The predictors of the next action. `base` holds their contract."""

@@ -1,0 +1,116 @@
+"""What every predictor is given, and what all of them do alike.
+
+A predictor's compiled loop takes the events in order. For each it notes what it wants counted, calls `observe`,
+chooses up to `WIDTH` candidates, and passes their probabilities to `offer`.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from trailcast.compiled import inner
+from trailcast.models.arrays import Flags, Floats, Key, Keys, Record
+from trailcast.models.contexts.usefulness import Scores, score_guesses
+from trailcast.models.counts import SLOW, Counts, apply_noted, first_order_row, note, row_key, row_of
+from trailcast.models.keys import combine
+from trailcast.models.lanes import WIDTH, Lanes, first_equal, largest, matches, total
+from trailcast.models.names import Names, entry_of, pass_steps, visit, visitors_of
+from trailcast.models.refit import Learner
+from trailcast.models.trail import MAX_CONTEXTS, Steps
+
+MAX_CHANGES = 24
+"""The most changes to the counts that one event may cause, `observe`'s included."""
+ALL_SESSIONS = -1
+"""The context in which every session is alike."""
+
+
+class Knowledge(NamedTuple):
+    """What all predictors share."""
+
+    counts: Counts
+    names: Names
+    scores: Scores
+    contexts: Keys
+    """The key of each context's name."""
+    min_visitors: int
+
+
+class Offers(NamedTuple):
+    """For each event, the likeliest next actions, best first. Zeros fill a list that is short."""
+
+    actions: Keys
+    probabilities: Floats
+    first_order_hit: Flags
+    """Whether a plain first-order model would have guessed this event: the baseline for live accuracy."""
+
+    @classmethod
+    def empty(cls, events: int, top: int) -> "Offers":
+        return cls(np.zeros((events, top), np.int64), np.zeros((events, top), np.float32), np.zeros(events, np.bool_))
+
+
+class Predictor(Learner, Protocol):
+    def step(self, knowledge: Knowledge, steps: Steps, offers: Offers) -> None:
+        """For each event in turn, learn the step that it took, then fill its row of the offers."""
+
+
+@inner
+def context_row(knowledge: Knowledge, trail: Record, context: int) -> Key:
+    """The first-order row of the session's category."""
+    return row_key(SLOW, combine(combine(knowledge.contexts[context], trail.contexts[context]), trail.history[0]))
+
+
+@inner
+def observe(knowledge: Knowledge, steps: Steps, event: int, offers: Offers) -> None:
+    """Learn a step's popularity and its first-order counts, global and by context, and apply all that was noted."""
+    before, after, weight = steps.before[event], steps.after[event], steps.weight[event]
+    counts, action = knowledge.counts, after.history[0]
+    pass_steps(knowledge.names.site[0], weight)
+    visit(knowledge.names, action, after.topic, steps.witness[event], weight)
+    if before.length > 0:
+        shared_row = first_order_row(before.history[0])
+        offers.first_order_hit[event] = shared_hit = row_of(counts, shared_row).actions[0] == action
+        note(counts, shared_row, action, 1, weight)
+        for context in range(MAX_CONTEXTS):
+            if before.contexts[context] != 0:
+                own_row = context_row(knowledge, before, context)
+                guess = row_of(counts, own_row).actions[0]
+                own_hit = guess == action if guess != 0 else shared_hit
+                score_guesses(knowledge.scores, context, before.contexts[context], own_hit, shared_hit)
+                note(counts, own_row, action, 1, weight)
+    apply_noted(counts)
+
+
+@inner
+def nominate(candidates: Keys, chosen: int, action: Key) -> int:
+    """Add an action to the first `chosen` candidates unless it is among them; the rest are 0. Returns their number."""
+    if chosen < WIDTH - 1:  # the last lane stays 0, so 0 is never added
+        new = largest(matches(candidates, action)) == 0
+        candidates[chosen] = action if new else 0
+        return int(chosen + new)
+    return chosen
+
+
+@inner
+def nominate_best(candidates: Keys, chosen: int, row: Record, limit: int) -> int:
+    """Nominate a row's best successors."""
+    for place in range(min(row.listed, limit)):
+        chosen = nominate(candidates, chosen, row.actions[place])
+    return chosen
+
+
+@inner
+def offer(knowledge: Knowledge, candidates: Keys, chances: Lanes, trail: Record, offers: Offers, event: int) -> None:
+    """List the likeliest candidates. One that few have taken may be a private link: only they are offered it."""
+    chances = chances - 2 * matches(candidates, 0)
+    listed = 0
+    while listed < offers.actions.shape[1]:
+        chance = largest(chances)
+        lane = first_equal(chances, chance)
+        if chance < 0 or lane == WIDTH:
+            break
+        action = candidates[lane]
+        chances -= 2 * matches(candidates, action)
+        visitors = visitors_of(entry_of(knowledge.names, action))
+        if visitors >= knowledge.min_visitors or (visitors > 0 and total(matches(trail.history, action)) > 0):
+            offers.actions[event, listed], offers.probabilities[event, listed] = action, chance
+            listed += 1

@@ -1,0 +1,93 @@
+"""A softmax over the candidates, scored by one hidden layer and a direct path, and trained by AdaGrad."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trailcast.compiled import inner
+from trailcast.models.arrays import Floats
+from trailcast.models.lanes import WIDTH, Lanes, exceeds, fill, largest, load, matches, maximum, sqrt, store, total
+from trailcast.models.maths import exp
+from trailcast.models.predictors.mixture.features import IS_OTHER, LOG_SCALE, MARKOV, Evidence, lane_numbers
+from trailcast.models.table import aligned_zeros
+
+_UNITS = 16
+# The rows of the weights: each unit's on the features, each unit's on the situation, the direct path, and the output.
+_FEATURES, _SITUATION, _DIRECT, _OUTPUT = 0, _UNITS, 2 * _UNITS, 2 * _UNITS + 1
+
+_LEARNING_RATE = 0.08
+# AdaGrad's sums fade, so that learning slows down but never stops.
+_MEMORY = 1 - 1e-5
+_SEED = 0
+
+
+class Network(NamedTuple):
+    weights: Floats
+    squares: Floats
+    """The sum of each weight's squared gradients."""
+    hidden: Floats
+    """Scratch: each unit's output for each candidate."""
+    by_candidate: Floats
+    """Scratch: the features, transposed."""
+    errors: Floats
+    """Scratch: the gradient at one layer."""
+
+
+def new_network() -> Network:
+    """An untrained network, which predicts as the interpolated Markov model does."""
+    weights, squares = (aligned_zeros((_OUTPUT + 1, WIDTH), np.float32) for _ in range(2))
+    weights[:_DIRECT] = np.random.default_rng(_SEED).normal(0, 0.2, (_DIRECT, WIDTH))
+    weights[_DIRECT, MARKOV] = 1 / LOG_SCALE
+    squares[:] = 1
+    return Network(weights, squares, *(aligned_zeros((rows, WIDTH), np.float32) for rows in (_UNITS, WIDTH, 2)))
+
+
+@inner
+def forward(network: Network, evidence: Evidence) -> Lanes:
+    """The probability of each candidate, and of any other action."""
+    weights, features = network.weights, evidence.features
+    score = _weighted_sum(weights[_DIRECT], features)
+    for unit in range(_UNITS):
+        bias = total(load(weights, _SITUATION + unit) * load(evidence.situation, 0))
+        output = maximum(_weighted_sum(weights[_FEATURES + unit], features) + bias, 0)
+        store(network.hidden, unit, output)
+        score += output * weights[_OUTPUT, unit]
+    unused = matches(evidence.candidates, 0) - load(features, IS_OTHER)
+    score -= unused * 1000
+    odds = exp(score - largest(score)) * (1 - unused)
+    return odds / total(odds)
+
+
+@inner
+def train(network: Network, evidence: Evidence, chances: Lanes, taken: int, weight: float) -> None:
+    """Take one step down the log-loss of the last `forward`, given the lane of the action that was taken."""
+    lanes, errors = lane_numbers(evidence), network.errors
+    error = (chances - exceeds(lanes, taken - 1) + exceeds(lanes, taken)) * weight
+    for feature in range(WIDTH):
+        for lane in range(WIDTH):
+            network.by_candidate[lane, feature] = evidence.features[feature, lane]
+    for unit in range(_UNITS):
+        output = load(network.hidden, unit)
+        errors[1, unit] = total(error * output)
+        unit_error = error * exceeds(output, 0) * network.weights[_OUTPUT, unit]
+        store(errors, 0, unit_error)
+        _descend(network, _FEATURES + unit, _weighted_sum(errors[0], network.by_candidate))
+        _descend(network, _SITUATION + unit, load(evidence.situation, 0) * total(unit_error))
+    store(errors, 0, error)
+    _descend(network, _DIRECT, _weighted_sum(errors[0], network.by_candidate))
+    _descend(network, _OUTPUT, load(errors, 1))
+
+
+@inner
+def _weighted_sum(weights: Floats, rows: Floats) -> Lanes:
+    result = fill(0)
+    for row in range(WIDTH):
+        result += load(rows, row) * weights[row]
+    return result
+
+
+@inner
+def _descend(network: Network, row: int, gradient: Lanes) -> None:
+    squares = load(network.squares, row) * _MEMORY + gradient * gradient + (1 - _MEMORY)
+    store(network.squares, row, squares)
+    store(network.weights, row, load(network.weights, row) - gradient * _LEARNING_RATE / sqrt(squares))

@@ -1,0 +1,89 @@
+"""A visitor's trail: all that a predictor may know about the person in front of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trailcast.compiled import inner
+from trailcast.models.arrays import Flags, Floats, Key, Keys, Record, Records
+
+HISTORY = 32
+COMMUNITY, CLUSTER, RANDOM, FIRST_EXPLICIT = range(4)
+MAX_CONTEXTS = 10
+_SEEN_WORDS = 8
+
+TRAIL = np.dtype(
+    [
+        # The latest actions, newest first. The first `length` are this session's; the rest, earlier sessions'.
+        ("history", "i8", HISTORY),
+        # One byte of each of those actions' topics: enough to tell which are alike.
+        ("topics", "u1", HISTORY),
+        ("topic", "i8"),
+        # The session's category in each context, or 0.
+        ("contexts", "i8", MAX_CONTEXTS),
+        # A Bloom filter of the session's actions that have left the history.
+        ("seen", "i8", _SEEN_WORDS),
+        ("length", "i4"),
+        # Seconds between the last two steps; -1 after the first.
+        ("pause", "f4"),
+        ("behaviour", "i4"),
+        # A bit for each behaviour that the session has shown.
+        ("behaviours", "i4"),
+    ],
+    align=True,
+)
+
+
+class Steps(NamedTuple):
+    """Each event's trail before and after it. A predictor learns from the one, and predicts from the other."""
+
+    before: Records
+    after: Records
+    moved: Flags
+    """True if the event is a new step, `after.history[0]`, to learn from."""
+    weight: Floats
+    """How much the step teaches: 1, but less and less in an endless session."""
+    witness: Keys
+    """One bit that stands for the visitor; all bits if the action cannot be private."""
+
+    def part(self, events: slice) -> "Steps":
+        return Steps._make(column[events] for column in self)
+
+
+@inner
+def begin_session(trail: Record) -> None:
+    trail.length = trail.behaviours = 0
+    trail.pause = -1
+    for context in range(MAX_CONTEXTS):
+        trail.contexts[context] = 0
+    for word in range(_SEEN_WORDS):
+        trail.seen[word] = 0
+
+
+@inner
+def extend(trail: Record, action: Key, topic: Key) -> None:
+    """Take one step."""
+    if trail.length >= HISTORY - 1:
+        word, bits = _bloom(trail.history[HISTORY - 1])
+        trail.seen[word] |= bits
+    for age in range(HISTORY - 1, 0, -1):
+        trail.history[age] = trail.history[age - 1]
+        trail.topics[age] = trail.topics[age - 1]
+    trail.history[0], trail.topics[0], trail.topic = action, topic_tag(topic), topic
+    trail.length += 1
+
+
+@inner
+def seen_long_ago(trail: Record, action: Key) -> bool:
+    word, bits = _bloom(action)
+    return bool(trail.seen[word] & bits == bits)
+
+
+@inner
+def topic_tag(topic: Key) -> int:
+    return int((topic >> 8) & 0xFF)
+
+
+@inner
+def _bloom(action: Key) -> tuple[int, int]:
+    return (action >> 8) % _SEEN_WORDS, (1 << ((action >> 16) & 63)) | (1 << ((action >> 24) & 63))

@@ -1,0 +1,46 @@
+"""Live accuracy: how often a prediction's first choice was the visitor's next step."""
+
+import numpy as np
+
+from trailcast.compiled import compiled
+from trailcast.models.arrays import Ints, Records
+from trailcast.models.predictors.base import Offers
+from trailcast.models.trail import Steps
+
+_SCORED, _HITS, _FIRST_ORDER_HITS = range(3)
+_RECENT_STEPS = 20_000
+
+
+class Accuracy:
+    """Since the process began, and of late; for the predictor, and for a first-order model as the baseline."""
+
+    def __init__(self) -> None:
+        self._totals = np.zeros(3, np.int64)
+        self._recent = np.zeros(3)
+
+    def score(self, visitors: Records, slots: Ints, steps: Steps, offers: Offers) -> None:
+        batch = np.zeros(3, np.int64)
+        _score(visitors, slots, steps, offers, batch)
+        self._totals += batch
+        self._recent = self._recent * np.exp(-batch[_SCORED] / _RECENT_STEPS) + batch
+
+    def statistics(self) -> dict[str, float]:
+        overall, recent = (sums / max(sums[_SCORED], 1) for sums in (self._totals, self._recent))
+        return {
+            "scored": int(self._totals[_SCORED]),
+            "top1": float(overall[_HITS]),
+            "first_order_top1": float(overall[_FIRST_ORDER_HITS]),
+            "recent_top1": float(recent[_HITS]),
+            "recent_first_order_top1": float(recent[_FIRST_ORDER_HITS]),
+        }
+
+
+@compiled
+def _score(visitors: Records, slots: Ints, steps: Steps, offers: Offers, sums: Ints) -> None:
+    for event, slot in enumerate(slots):
+        visit = visitors[slot].visit
+        if steps.moved[event] and steps.before[event].length > 0:
+            sums[_SCORED] += 1
+            sums[_HITS] += visit.guess == steps.after[event].history[0]
+            sums[_FIRST_ORDER_HITS] += offers.first_order_hit[event]
+        visit.guess = offers.actions[event, 0]

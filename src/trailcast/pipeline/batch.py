@@ -1,0 +1,51 @@
+"""From a batch of events to the arrays that the models take."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from trailcast.models.clicks import Clicks
+from trailcast.models.keys import keys_of
+from trailcast.pipeline.sessions import Arrivals, Placed
+from trailcast.pipeline.users import Users
+from trailcast.schemas.events import BACKGROUND_CATEGORIES, BACKGROUND_NUMBERS, Events, context_column
+
+
+def arrivals_of(events: Events, users: Users, contexts: Sequence[str]) -> Arrivals:
+    visitors, known_users = keys_of(events["visitor"]), keys_of(events["user_id"])
+    return Arrivals(
+        slot=users.slots_for(events["visitor"], visitors, events["user_id"], known_users),
+        visitor=visitors,
+        user=known_users,
+        named=keys_of(events["session_id"]),
+        event_id=keys_of(events["event_id"]),
+        time=events["timestamp"].to_numpy(),
+        stated_time=events["stated_time"].to_numpy(),
+        action=keys_of(events["action"]),
+        topic=keys_of(events["topic"]),
+        behaviour=events["behaviour"].to_numpy(),
+        navigation=_copy(events["navigation"]),
+        from_url=_copy(events["from_url"]),
+        explicit=np.stack([keys_of(events[context_column(name)]) for name in contexts]),
+    )
+
+
+def clicks_of(events: Events, arrivals: Arrivals, placed: Placed) -> Clicks:
+    rows = placed.row
+    return Clicks(
+        user=arrivals.slot[rows],
+        time=placed.time,
+        pause=placed.pause,
+        position=placed.position,
+        topic=arrivals.topic[rows],
+        behaviour=arrivals.behaviour[rows],
+        navigation=arrivals.navigation[rows],
+        teaches=placed.teaches,
+        categories=np.stack([keys_of(events[name]) for name in BACKGROUND_CATEGORIES], axis=1).take(rows, axis=0),
+        numbers=np.stack([_copy(events[name]) for name in BACKGROUND_NUMBERS], axis=1).take(rows, axis=0),
+    )
+
+
+def _copy(column: pa.Array) -> np.ndarray:
+    return column.to_numpy(zero_copy_only=False, writable=True)  # type: ignore[no-any-return]

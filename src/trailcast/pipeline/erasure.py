@@ -1,0 +1,81 @@
+"""Erases users from a shard: those who ask to be forgotten, and those who have long been idle."""
+
+from collections.abc import Sequence
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+
+from trailcast.compiled import compiled
+from trailcast.models.arrays import Ints, Keys, Records
+from trailcast.models.keys import keys_of
+from trailcast.models.table import Table, claim
+from trailcast.pipeline.users import Users, device_of
+from trailcast.pipeline.visitor import last_time_and_owner
+from trailcast.schemas.state import Changes, StoredState
+
+_MARKER = np.dtype([("key", "i8"), ("time", "i8")])
+_MARKER_PREFIX = b"forgotten/"
+_LEAST_SWEEP = 256
+_SWEEPS_PER_LIFETIME = 20
+
+
+class Erasure:
+    """A forgotten id leaves a marker, its hash and a time, so that earlier events cannot bring it back."""
+
+    def __init__(self, store: StoredState, users: Users, lifetime: int) -> None:
+        self._store, self._users, self._lifetime = store, users, lifetime
+        self._changes = Changes()
+        self.forgotten = Table(_MARKER)
+        markers = [(key.removeprefix(_MARKER_PREFIX), time) for key, time in store.items("model", _MARKER_PREFIX)]
+        self._mark(*np.array([(int(key), int(time)) for key, time in markers], np.int64).reshape(-1, 2).T.copy())
+        self._cursor = b""
+        self._next_sweep = 0
+
+    def forget(self, ids: Sequence[str], now: int) -> int:
+        """Erase each id's rows, on all of a user's devices. Returns how many there were."""
+        keys, named = set(keys_of(pa.array(ids, pa.string())).tolist()), {name.encode() for name in ids}
+        stored = ((row_key, *last_time_and_owner(value)) for row_key, value in self._store.items("users"))
+        found = {
+            row_key: last_time
+            for row_key, last_time, owner in chain(stored, self._users.in_memory())
+            if owner in keys or device_of(row_key) in named
+        }
+        self._users.discard(set(found))
+        self._changes.users += [(row_key, None) for row_key in found]
+        # A guest's row key hashes to no device's key, so the device that they shared stays in use.
+        marked = np.array(sorted((keys | set(keys_of(pa.array(found, pa.binary())).tolist())) - {0}), np.int64)
+        time = max([now, *found.values()])
+        self._mark(marked, np.full(len(marked), time))
+        self._changes.model += [(_MARKER_PREFIX + b"%d" % key, b"%d" % time) for key in marked]
+        return len(found)
+
+    def checkpoint(self, clock: int, users_saved: int) -> Changes:
+        """The deletions since the last call, and those of a little more of the sweep for idle users."""
+        if self._cursor or clock >= self._next_sweep:
+            self._sweep(clock, _LEAST_SWEEP + 2 * users_saved)
+        changes, self._changes = self._changes, Changes()
+        return changes
+
+    def _sweep(self, clock: int, limit: int) -> None:
+        horizon = clock - self._lifetime
+        rows = list(islice(self._store.items("users", start=self._cursor), limit))
+        self._changes.users += [(key, None) for key, value in rows if last_time_and_owner(value)[0] < horizon]
+        self._cursor = rows[-1][0] + b"\0" if len(rows) == limit else b""
+        if not self._cursor:
+            self._next_sweep = clock + self._lifetime // _SWEEPS_PER_LIFETIME
+            markers = self.forgotten.slots
+            stale = (markers["key"] != 0) & (markers["time"] < horizon)
+            self._changes.model += [(_MARKER_PREFIX + b"%d" % key, None) for key in markers["key"][stale]]
+            self.forgotten.remove(stale)
+
+    def _mark(self, keys: Keys, times: Ints) -> None:
+        self.forgotten.reserve(len(keys))
+        if len(keys):
+            _mark(self.forgotten.slots, self.forgotten.used, keys, times)
+
+
+@compiled
+def _mark(markers: Records, used: Ints, keys: Keys, times: Ints) -> None:
+    for index, key in enumerate(keys):
+        markers[claim(markers, used, key)].time = times[index]

@@ -1,0 +1,41 @@
+"""What a shard's state was made with. State is refused where that conflicts with the settings."""
+
+from collections.abc import Mapping
+
+import orjson
+
+from trailcast.errors import TrailcastError
+from trailcast.schemas.settings import Settings
+from trailcast.schemas.state import FORMAT_VERSION
+
+KEY = b"identity"
+
+
+def identity_of(settings: Settings, shard: int, shards: int) -> bytes:
+    # The paper's predictors count within one context only. The mixture counts within all.
+    context = None if settings.model.predictor == "mixture" else settings.model.context
+    fixed = {"model.predictor": settings.model.predictor, "model.context": context, "shards": shards, "shard": shard}
+    return orjson.dumps({"format": FORMAT_VERSION, **fixed})
+
+
+def for_shard(stored: bytes, shard: int, shards: int) -> bytes:
+    return orjson.dumps(orjson.loads(stored) | {"shards": shards, "shard": shard})
+
+
+def check_format(rows: Mapping[bytes, bytes]) -> None:
+    if KEY in rows and (version := orjson.loads(rows[KEY])["format"]) != FORMAT_VERSION:
+        raise TrailcastError(
+            f"the stored state has format {version}, and this trailcast reads format {FORMAT_VERSION}: "
+            "use the release that wrote it, or a later one"
+        )
+
+
+def check_identity(stored: bytes, wanted: bytes) -> None:
+    check_format({KEY: stored})
+    before, now = orjson.loads(stored), orjson.loads(wanted)
+    for name, value in now.items():
+        if before[name] != value:
+            raise TrailcastError(
+                f"the stored state was made with {name} = {before[name]!r}, not {value!r}: "
+                "go back to that, or start anew with another state folder and kafka.prefix"
+            )

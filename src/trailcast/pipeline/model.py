@@ -1,0 +1,209 @@
+"""All that a process has learned about the site: the sum of every shard's counts, and the models beside them."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from trailcast.errors import TrailcastError
+from trailcast.models.arrays import Arrays, Keys, Records
+from trailcast.models.contexts.alignment import FOUND_CONTEXTS, RANDOM_CATEGORIES, Aligners
+from trailcast.models.contexts.communities import Communities
+from trailcast.models.contexts.graph import NavigationGraph
+from trailcast.models.contexts.usefulness import Usefulness
+from trailcast.models.counts import CountTable
+from trailcast.models.drift.detector import DriftDetector
+from trailcast.models.intent import Intent
+from trailcast.models.keys import keys_of
+from trailcast.models.names import NameTable
+from trailcast.models.predictors.base import ALL_SESSIONS, MAX_CHANGES, Knowledge, Offers
+from trailcast.models.predictors.choice import make_predictor
+from trailcast.models.refit import Job, Learner
+from trailcast.models.trail import MAX_CONTEXTS, Steps
+from trailcast.pipeline import blobs, count_ledger, journal, name_ledger
+from trailcast.pipeline.accuracy import Accuracy
+from trailcast.pipeline.count_ledger import CountLedger
+from trailcast.pipeline.identity import check_format
+from trailcast.pipeline.journal import Ledger
+from trailcast.pipeline.name_ledger import NameLedger
+from trailcast.schemas.settings import Settings
+from trailcast.schemas.state import Row
+
+COUNTS, NAMES = CountLedger(), NameLedger()
+
+_CHUNK = 1024
+"""Events predicted between two checks for room. Their changes fit the processor's cache."""
+_GRAPH_ACTIONS = 400
+_FIRST_REFIT, _LONGEST_REFIT_INTERVAL = 256, 2**18
+_SAVE_LEARNED_MS = 30_000
+
+
+class MissedChanges(Exception):  # noqa: N818
+    """A shard's changelog skipped a delta, so the model must be loaded afresh."""
+
+
+class Model:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.context_names = (*FOUND_CONTEXTS, *settings.input.all_contexts)
+        self.context = _chosen_context(settings.model.context, self.context_names)
+        self.session_gap = int(settings.model.session_gap_minutes * 60_000)
+        self.budget = settings.state.model_mb * 2**20
+        self.counts, self.names = CountTable(self.budget * 85 // 100), NameTable(self.budget * 15 // 100)
+        self.predictor = make_predictor(settings.model.predictor, self.context)
+        self.intent = Intent(settings.model.goals, settings.input.all_behaviours, self.session_gap)
+        self.drift = DriftDetector(settings.drift, settings.input.all_behaviours)
+        self.communities = Communities()
+        self.usefulness, self.accuracy = Usefulness(), Accuracy()
+        self.events = 0
+        self.revisions = dict.fromkeys(self._refitted(), 0)
+        self.last_deltas: dict[tuple[bytes, int], int] = {}
+        """By ledger and shard, the last delta that the model includes."""
+        self._context_keys = keys_of(pa.array(self.context_names))
+        self._random_keys = keys_of(pa.array(RANDOM_CATEGORIES))
+        self._refit_at = _FIRST_REFIT
+        self._learned_from = self._learned_saved_at = 0
+        self._fitted_pieces: dict[bytes, bytes] = {}
+        self._enrol_categories()
+
+    @property
+    def aligners(self) -> Aligners:
+        return Aligners(self.communities.members, self._random_keys)
+
+    def predict(self, steps: Steps, record_changes: Callable[[Records], None] | None = None) -> Offers:
+        """Learn each step, then predict the one after it."""
+        settings = self.settings.model
+        offers = Offers.empty(len(steps.after), settings.top)
+        for start in range(0, len(steps.after), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            counts = self.counts.with_room_for(_CHUNK * MAX_CHANGES)
+            scores = self.usefulness.with_room_for(_CHUNK * MAX_CONTEXTS)
+            knowledge = Knowledge(counts, self.names.arrays, scores, self._context_keys, settings.min_visitors)
+            self.predictor.step(knowledge, steps.part(part), Offers._make(column[part] for column in offers))
+            if record_changes:
+                record_changes(counts.log[: counts.progress[1]])
+        return offers
+
+    def category_of(self, trails: Records) -> Keys:
+        """Each session's category in the chosen context."""
+        return trails["contexts"][:, self.context] * (self.context != ALL_SESSIONS)
+
+    def graph(self, limit: int = _GRAPH_ACTIONS) -> NavigationGraph:
+        return NavigationGraph.of(self.counts, self.names, limit, self.settings.model.min_visitors)
+
+    def statistics(self) -> dict[str, float]:
+        return self.accuracy.statistics() | {
+            "actions": int(np.count_nonzero(self.names.table.slots["topic"])),
+            "rows": len(self.counts.rows),
+            "cells": len(self.counts.cells),
+            "communities": len(self.communities.numbers),
+            "model_bytes": self.counts.nbytes + self.names.nbytes,
+        }
+
+    # Refits
+
+    @property
+    def events_until_refit(self) -> int:
+        return max(self._refit_at - self.events, 0)
+
+    @property
+    def refit_due(self) -> bool:
+        return self.events_until_refit == 0
+
+    def refit_jobs(self) -> dict[str, Job]:
+        """The slow fits, by name. Run them anywhere, and give each result to the leading shard's `adopt`."""
+        self._schedule_refit()
+        self.usefulness.forget_old_steps()
+        jobs = {"communities": self.communities.refit_job(self.graph()), "drift": self.drift.refit_job()}
+        return {name: job for name, job in jobs.items() if job}
+
+    def adopt(self, name: str, fitted: Arrays) -> list[Row]:
+        """Use a job's result. Returns the records that bring it to the other workers."""
+        fitted = fitted | {"revision": np.array(self.revisions[name] + 1)}
+        self._adopt(name, fitted)
+        return blobs.to_rows(b"fitted/" + name.encode(), fitted)
+
+    def _refitted(self) -> dict[str, Callable[[Arrays], None]]:
+        return {"communities": self.communities.adopt, "drift": self.drift.adopt}
+
+    def _adopt(self, name: str, fitted: Arrays | None) -> None:
+        if fitted and (revision := int(fitted["revision"])) > self.revisions[name]:
+            self.revisions[name] = revision
+            self._refitted()[name]({key: array for key, array in fitted.items() if key != "revision"})
+            self._enrol_categories()
+
+    def _schedule_refit(self) -> None:
+        while self._refit_at <= self.events:
+            self._refit_at += min(self._refit_at // 2, _LONGEST_REFIT_INTERVAL)
+
+    def _enrol_categories(self) -> None:
+        labels = pa.concat_arrays([self.communities.labels, pa.array(RANDOM_CATEGORIES)])
+        self.names.enrol(keys_of(labels), labels, keep=True)
+
+    # Stored state
+
+    def load(self, shard: int, rows: Mapping[bytes, bytes]) -> None:
+        """Add a shard's model table."""
+        check_format(rows)
+        for ledger in (NAMES, COUNTS):
+            contents = journal.Contents(ledger, rows)
+            for page in contents.pages():
+                self._absorb(ledger, page, new=False)
+            for delta in contents.deltas():
+                self._absorb(ledger, delta, new=True)
+            self.last_deltas[ledger.name, shard] = contents.last_delta
+        for name in self.revisions:
+            self._adopt(name, blobs.from_rows(b"fitted/" + name.encode(), rows))
+        if (learned := blobs.from_rows(b"learned", rows)) and learned["events"] >= self._learned_from:
+            self._restore(learned)
+        self._schedule_refit()
+
+    def follow(self, shard: int, key: bytes, value: bytes | None) -> None:
+        """Take in the next record of a shard's changelog, unless the model has it already."""
+        if value is None:
+            return
+        for ledger in (NAMES, COUNTS):
+            last = self.last_deltas.get((ledger.name, shard), 0)
+            if (number := journal.delta_number(ledger, key) or 0) > last + 1:
+                raise MissedChanges(f"shard {shard}: {key.decode()} follows delta {last}")
+            if number == last + 1:
+                self._absorb(ledger, journal.decode(ledger, value), new=True)
+                self.last_deltas[ledger.name, shard] = number
+        if key.startswith(b"fitted/"):
+            self._fitted_pieces[key] = value
+            if blobs.is_last_piece(key, value):
+                name = key.rpartition(b"/")[0]
+                self._adopt(name.removeprefix(b"fitted/").decode(), blobs.from_rows(name, self._fitted_pieces))
+
+    def learned_rows(self, now: int, *, final: bool) -> list[Row]:
+        """The weights that are learned online, if it is time to save them. Any one shard may keep them."""
+        is_due = final or now - self._learned_saved_at >= _SAVE_LEARNED_MS
+        if not is_due or self.events == self._learned_from:
+            return []
+        self._learned_from, self._learned_saved_at = self.events, now
+        arrays = {name + key: array for name, part in self._learners().items() for key, array in part.learned().items()}
+        return blobs.to_rows(b"learned", arrays | {"events": np.array(self.events)})
+
+    def _learners(self) -> dict[str, Learner]:
+        return {"predictor.": self.predictor, "intent.": self.intent, "drift.": self.drift}
+
+    def _restore(self, learned: Arrays) -> None:
+        self._learned_from = int(learned["events"])
+        for name, part in self._learners().items():
+            part.restore({key.removeprefix(name): array for key, array in learned.items() if key.startswith(name)})
+
+    def _absorb(self, ledger: Ledger, entries: pa.RecordBatch, *, new: bool) -> None:
+        if ledger is COUNTS:
+            self.counts.absorb(count_ledger.columns(entries), new=new)
+        else:
+            news = name_ledger.columns(entries)
+            self.names.absorb(news, entries["text"], new=new)
+            self.events += int(news.steps.sum())
+
+
+def _chosen_context(name: str, contexts: tuple[str, ...]) -> int:
+    if len(contexts) > MAX_CONTEXTS:
+        raise TrailcastError(f"bad setting input.contexts: it names {len(contexts) - MAX_CONTEXTS} too many")
+    if name != "none" and name not in contexts:
+        raise TrailcastError(f"bad setting model.context: {name!r} is not one of none, {', '.join(contexts)}")
+    return ALL_SESSIONS if name == "none" else contexts.index(name)

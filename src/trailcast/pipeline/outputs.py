@@ -1,0 +1,60 @@
+"""What one step gives back."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from msgspec import UNSET
+
+from trailcast.models.drift import detector
+from trailcast.models.names import NameTable
+from trailcast.pipeline.render import Scores
+from trailcast.schemas.events import Events
+from trailcast.schemas.outputs import DriftAlert, Interest, to_json
+
+
+class Alert(NamedTuple):
+    row: int
+    """The index of the event that raised it."""
+    key: bytes
+    value: bytes
+
+
+@dataclass(frozen=True)
+class Outputs:
+    keys: pa.BinaryArray
+    """The user id of each accepted event, or else its anonymous id."""
+    predictions: pa.BinaryArray
+    scores: Scores
+    alerts: list[Alert]
+    drops: Counter[str]
+    late: int
+
+    def from_row(self, start: int) -> "Outputs":
+        """The same outputs, for a batch that began at this row of a larger one."""
+        alerts = [alert._replace(row=alert.row + start) for alert in self.alerts]
+        return replace(self, scores=self.scores._replace(row=self.scores.row + start), alerts=alerts)
+
+
+def named_interests(weights: Sequence[tuple[int, float]], names: NameTable) -> list[Interest]:
+    topics = names.spell(np.array([topic for topic, _ in weights], np.int64)).to_pylist()
+    return [Interest(topic, round(weight, 4)) for topic, (_, weight) in zip(topics, weights, strict=True) if topic]
+
+
+def write_alert(alert: detector.Alert, events: Events, row: int, names: NameTable) -> Alert:
+    user, anonymous_id, event_id, timestamp = (
+        events[name][row].as_py() for name in ("user_id", "anonymous_id", "event_id", "timestamp")
+    )
+    record = DriftAlert(
+        user_id=user or anonymous_id,
+        anonymous_id=anonymous_id or UNSET,
+        event_id=event_id,
+        timestamp=timestamp,
+        score=round(alert.score, 4),
+        before=named_interests(alert.before, names),
+        after=named_interests(alert.after, names),
+    )
+    return Alert(row, record.user_id.encode(), to_json(record))

@@ -1,0 +1,294 @@
+"""Places each event in its visitor's session: drops duplicates, sees what is late, and aligns the contexts."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trailcast.compiled import compiled, inner
+from trailcast.models.arrays import Flags, Floats, Ints, Key, Keys, Record, Records
+from trailcast.models.contexts.alignment import Aligners, align_contexts
+from trailcast.models.counts import CHANGE, first_order_row
+from trailcast.models.keys import combine
+from trailcast.models.lanes import WIDTH, largest, matches
+from trailcast.models.names import Names, entry_of
+from trailcast.models.table import find
+from trailcast.models.trail import TRAIL, Steps, begin_session, extend
+from trailcast.pipeline.visitor import PARKED_SESSIONS, STRAGGLER_STEPS
+
+_HOUR = 3_600_000
+_IMPLAUSIBLE_LEAP = 30 * 24 * _HOUR
+STRAGGLER_MS = 60_000
+FULL_WEIGHT_STEPS = 64
+"""A session's later steps teach less and less: all of them together, as much as this many again."""
+CLOCK_VISITORS = 8
+
+DUPLICATE, FORGOTTEN, LATE, REORDERED, KEPT, REPAIRS = range(6)
+_NAMED, _STARTED, _LAST_TIME, _LAST_ACTION = range(4)
+
+
+class Arrivals(NamedTuple):
+    """A batch of events, with keys in place of text."""
+
+    slot: Ints
+    visitor: Keys
+    user: Keys
+    named: Keys
+    event_id: Keys
+    time: Ints
+    stated_time: Ints
+    action: Keys
+    topic: Keys
+    behaviour: NDArray[np.uint8]
+    navigation: Flags
+    from_url: Flags
+    explicit: Keys
+    """A row for each explicit context."""
+
+
+class Rules(NamedTuple):
+    gap: int
+    lifetime: int
+    now: int
+    forgotten: Records
+    """A table of the ids that were erased, and when."""
+    latest: Ints
+    """The last few visitors and their times, from which the shard's clock is read."""
+
+
+class Placed(NamedTuple):
+    """The events that were kept."""
+
+    row: Ints
+    time: Ints
+    """The event's time, put right if it was absurd."""
+    clock: Ints
+    session: Keys
+    started: Ints
+    pause: Floats
+    position: Ints
+    teaches: Flags
+    steps: Steps
+    repairs: Records
+    """Changes to the first-order counts that put a straggler in its place."""
+    tallies: Ints
+
+
+def place(visitors: Records, arrivals: Arrivals, aligners: Aligners, rules: Rules) -> Placed:
+    size = len(arrivals.slot)
+    trails = np.empty((2, size), TRAIL)
+    steps = Steps(trails[0], trails[1], np.zeros(size, np.bool_), np.zeros(size, np.float32), np.empty(size, np.int64))
+    row, time, clock, session, started, position = np.empty((6, size), np.int64)
+    pause, teaches = np.empty(size, np.float32), np.empty(size, np.bool_)
+    repairs, tallies = np.empty(3 * size, CHANGE), np.zeros(REPAIRS + 1, np.int64)
+    placed = Placed(row, time, clock, session, started, pause, position, teaches, steps, repairs, tallies)
+    _place_all(visitors, visitors.view(np.int64).reshape(len(visitors), -1), arrivals, aligners, rules, placed)
+    kept = slice(tallies[KEPT])
+    columns = [column[kept] for column in (row, time, clock, session, started, pause, position, teaches)]
+    return Placed(*columns, steps.part(kept), repairs[: tallies[REPAIRS]], tallies)  # type: ignore[call-arg, arg-type]
+
+
+@compiled
+def walk(trail: Records, actions: Keys, names: Names, aligners: Aligners) -> None:
+    """Make the one trail in the array that of a session with these actions, of which nothing else is known."""
+    begin_session(trail[0])
+    for action in actions:
+        extend(trail[0], action, entry_of(names, action).topic or action)
+        align_contexts(aligners, trail[0], 0, actions[:0])
+
+
+@inner
+def read_clock(latest: Ints) -> int:
+    """The shard's time: the earliest of the last few visitors' times, which no single wrong clock can advance."""
+    clock: int = latest[1, 0]
+    for index in range(1, CLOCK_VISITORS):
+        clock = min(clock, latest[1, index])
+    return clock
+
+
+@compiled
+def _place_all(
+    visitors: Records, words: Ints, arrivals: Arrivals, aligners: Aligners, rules: Rules, placed: Placed
+) -> None:
+    for row, slot in enumerate(arrivals.slot):
+        clock, visitor = min(read_clock(rules.latest), rules.now), visitors[slot]
+        if _is_forgotten(rules, arrivals, row):
+            placed.tallies[FORGOTTEN] += 1
+            continue
+        if visitor.visit.events > 0 and clock - visitor.visit.last_time > rules.lifetime:
+            _expire(visitor.visit, words[slot])
+        fingerprint = _fingerprint(arrivals, row)
+        if largest(matches(visitor.visit.fingerprints, fingerprint)) > 0:
+            placed.tallies[DUPLICATE] += 1
+            continue
+        event = placed.tallies[KEPT]
+        placed.tallies[KEPT] += 1
+        placed.row[event], placed.time[event] = row, _believed_time(visitor.visit, arrivals.time[row], rules)
+        _wind_clock(rules.latest, arrivals.visitor[row], placed.time[event])
+        placed.clock[event] = read_clock(rules.latest)
+        if _place(visitor.visit, visitor.trail, arrivals, aligners, rules, placed, event):
+            visitor.visit.fingerprints[visitor.visit.events % WIDTH] = fingerprint
+            visitor.visit.events += 1
+
+
+@inner
+def _place(
+    visit: Record, trail: Record, arrivals: Arrivals, aligners: Aligners, rules: Rules, placed: Placed, event: int
+) -> bool:
+    """Returns False for a late event, which is answered from the session as it stands and leaves no trace."""
+    row, time, steps = placed.row[event], placed.time[event], placed.steps
+    in_order = _enter_session(visit, trail, arrivals.named[row], time, placed.clock[event], rules.gap)
+    placed.session[event] = combine(arrivals.visitor[row], visit.started)
+    placed.started[event], placed.position[event], placed.teaches[event] = visit.started, trail.length, in_order
+    placed.pause[event] = max(time - visit.last_time, 0) / 1000 if trail.behaviours else -1
+    steps.before[event] = trail
+    if in_order:
+        visit.last_time = time
+        trail.behaviours |= 1 << min(arrivals.behaviour[row], 30)
+        if arrivals.navigation[row]:
+            _step(visit, trail, arrivals, row, time)
+            align_contexts(aligners, trail, placed.session[event], arrivals.explicit[:, row])
+            steps.moved[event], steps.weight[event] = True, min(FULL_WEIGHT_STEPS / trail.length, 1) ** 2
+            steps.witness[event] = 1 << ((arrivals.visitor[row] >> 8) & 63) if arrivals.from_url[row] else -1
+    is_straggler = not in_order and _fit_straggler(visit, trail, arrivals, placed, event)
+    placed.tallies[REORDERED if is_straggler else LATE] += not in_order
+    steps.after[event] = trail
+    return in_order or is_straggler
+
+
+@inner
+def _step(visit: Record, trail: Record, arrivals: Arrivals, row: int, time: int) -> None:
+    trail.pause = (time - visit.step_times[0]) / 1000 if trail.length > 0 else -1
+    trail.behaviour = arrivals.behaviour[row]
+    for age in range(STRAGGLER_STEPS - 1, 0, -1):
+        visit.step_times[age] = visit.step_times[age - 1]
+    visit.step_times[0] = time
+    extend(trail, arrivals.action[row], arrivals.topic[row])
+
+
+@inner
+def _enter_session(visit: Record, trail: Record, named: Key, time: int, clock: int, gap: int) -> bool:
+    """Go on with the session, begin one or resume one. False if the event is older than the visitor's last."""
+    is_new = visit.events == 0
+    if not is_new and time < visit.last_time:
+        # Unless that last event stands alone, far ahead of everyone: then it was its time that was wrong.
+        if not (trail.length <= 1 and visit.last_time > max(clock, time) + gap and clock > 0):
+            return False
+    elif not is_new and _continues(visit.named, visit.last_time, named, time, gap):
+        visit.named = visit.named or named
+        return True
+    elif not is_new and named != 0 and visit.named == 0 and time - visit.last_time <= gap:
+        visit.named = named
+        return True
+    place = 0
+    while place < PARKED_SESSIONS - 1 and not _may_resume(visit.parked[place], named, time, gap):
+        place += 1
+    resumes = _may_resume(visit.parked[place], named, time, gap)
+    if not is_new and time < visit.last_time and not resumes and visit.last_time - time < _IMPLAUSIBLE_LEAP:
+        return False
+    started, last_action = visit.parked[place, _STARTED], visit.parked[place, _LAST_ACTION]
+    _park(visit, trail, place)
+    begin_session(trail)
+    visit.named, visit.started = named, started if resumes else time
+    if resumes:
+        extend(trail, last_action, last_action)
+        visit.step_times[0] = time
+    return True
+
+
+@inner
+def _continues(session: Key, last_time: int, named: Key, time: int, gap: int) -> bool:
+    return bool(named == session if named != 0 else 0 <= time - last_time <= gap)
+
+
+@inner
+def _may_resume(parked: Ints, named: Key, time: int, gap: int) -> bool:
+    is_same = named == parked[_NAMED] and _continues(parked[_NAMED], parked[_LAST_TIME], named, time, gap)
+    return bool(is_same and parked[_LAST_ACTION] != 0)
+
+
+@inner
+def _park(visit: Record, trail: Record, vacant: int) -> None:
+    for place in range(vacant, 0, -1):
+        for field in range(_LAST_ACTION + 1):
+            visit.parked[place, field] = visit.parked[place - 1, field]
+    parked = visit.parked[0]
+    parked[_NAMED], parked[_STARTED], parked[_LAST_TIME] = visit.named, visit.started, visit.last_time
+    parked[_LAST_ACTION] = trail.history[0] if trail.length > 0 else 0
+
+
+@inner
+def _fit_straggler(visit: Record, trail: Record, arrivals: Arrivals, placed: Placed, event: int) -> bool:
+    """Put a slightly late step between the two where it belongs, in the history and in the exact counts."""
+    row, time, history = placed.row[event], placed.time[event], trail.history
+    if visit.last_time - time > STRAGGLER_MS or (arrivals.named[row] != 0 and arrivals.named[row] != visit.named):
+        return False
+    if not arrivals.navigation[row]:
+        return True
+    later = 0
+    while later < min(trail.length, STRAGGLER_STEPS) and visit.step_times[later] > time:
+        later += 1
+    if later == STRAGGLER_STEPS:
+        return False
+    action = arrivals.action[row]
+    if later > 0:
+        _repair(placed, action, history[later - 1], 1)
+    if later < trail.length:
+        _repair(placed, history[later], action, 1)
+    if 0 < later < trail.length:
+        _repair(placed, history[later], history[later - 1], -1)
+    topic, pause, behaviour = trail.topic, trail.pause, trail.behaviour
+    _step(visit, trail, arrivals, row, time)
+    for age in range(later):
+        history[age], history[age + 1] = history[age + 1], history[age]
+        trail.topics[age], trail.topics[age + 1] = trail.topics[age + 1], trail.topics[age]
+        visit.step_times[age], visit.step_times[age + 1] = visit.step_times[age + 1], visit.step_times[age]
+        trail.topic, trail.pause, trail.behaviour = topic, pause, behaviour
+    return True
+
+
+@inner
+def _repair(placed: Placed, source: Key, target: Key, count: int) -> None:
+    change = placed.repairs[placed.tallies[REPAIRS]]
+    change.row, change.action, change.count, change.weight = first_order_row(source), target, count, 0
+    placed.tallies[REPAIRS] += 1
+
+
+@inner
+def _believed_time(visit: Record, time: int, rules: Rules) -> int:
+    """A time that is in the future, and a month ahead of the stream too, is taken as the visitor's last."""
+    known = visit.last_time if visit.events > 0 else read_clock(rules.latest)
+    if time > rules.now + _HOUR and known > 0 and time > max(known, read_clock(rules.latest)) + _IMPLAUSIBLE_LEAP:
+        return int(known)
+    return time
+
+
+@inner
+def _wind_clock(latest: Ints, visitor: Key, time: int) -> None:
+    if latest[0, 0] != visitor:
+        for index in range(CLOCK_VISITORS - 1, 0, -1):
+            latest[1, index] = latest[1, index - 1] or time
+        latest[0, 0] = visitor
+    latest[1, 0] = time
+
+
+@inner
+def _fingerprint(arrivals: Arrivals, row: int) -> Key:
+    event = combine(arrivals.event_id[row], arrivals.action[row])
+    return combine(combine(event, arrivals.stated_time[row]), np.int64(arrivals.behaviour[row]))
+
+
+@inner
+def _is_forgotten(rules: Rules, arrivals: Arrivals, row: int) -> bool:
+    user = rules.forgotten[find(rules.forgotten, arrivals.user[row])]
+    device = rules.forgotten[find(rules.forgotten, arrivals.visitor[row])]
+    time = arrivals.time[row]
+    return bool((user.key != 0 and time <= user.time) or (device.key != 0 and time <= device.time))
+
+
+@inner
+def _expire(visit: Record, words: Ints) -> None:
+    owner = visit.owner
+    for index in range(len(words)):
+        words[index] = 0
+    visit.owner = owner

@@ -1,0 +1,148 @@
+"""The visitors who are active, held in memory over the `users` table.
+
+A row's key is the visitor's id. A device belongs to the first known user seen on it; any other known user on
+that device has a row of their own, under both ids.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trailcast.compiled import compiled
+from trailcast.models.arrays import Flags, Ints, Keys, Record, Records
+from trailcast.models.keys import keys_of
+from trailcast.models.table import Table, claim, expect, find
+from trailcast.pipeline import visitor
+from trailcast.pipeline.visitor import VISITOR
+from trailcast.schemas.state import Row, StoredState
+
+_PLACE = np.dtype([("key", "i8"), ("slot", "i8")])
+_SEPARATOR = b"\xff"  # occurs in no UTF-8 text
+_LOOK_AHEAD = 8
+_FREE = -1
+
+
+def device_of(row_key: bytes) -> bytes:
+    """The id that decides a row's shard."""
+    return row_key.partition(_SEPARATOR)[0]
+
+
+class Users:
+    def __init__(self, store: StoredState, max_bytes: int) -> None:
+        self._store = store
+        self._capacity = max(max_bytes // VISITOR.itemsize, 1000)
+        self._places = Table(_PLACE)
+        self.rows = np.zeros(0, VISITOR)
+        self._ids = np.empty(0, object)
+        self._last_used = np.zeros(0, np.int64)
+        self._free = np.zeros(0, np.int64)
+        self._batches = self._saved_at = 0
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._places) > self._capacity
+
+    def slots_for(self, visitors: pa.Array, keys: Keys, known_users: pa.Array, user_keys: Keys) -> Ints:
+        """The index in `rows` of each event's visitor, who is read from the store if need be, and will be saved."""
+        self._batches += 1
+        slots = self._load(visitors, keys)
+        is_guest = np.zeros(len(slots), np.bool_)
+        _find_guests(self.rows, slots, user_keys, is_guest)
+        if is_guest.any():
+            devices, users = (column.filter(is_guest).cast(pa.binary()) for column in (visitors, known_users))
+            ids = pc.binary_join_element_wise(devices, users, _SEPARATOR)
+            slots[is_guest] = self._load(ids, keys_of(ids))
+            self.rows["visit"]["owner"][slots[is_guest]] = user_keys[is_guest]
+        return slots
+
+    def peek(self, row_key: bytes) -> Record | None:
+        """A copy of one visitor's state, wherever it is."""
+        slot = _slot_of(self._places.slots, int(keys_of(pa.array([row_key]))[0]))
+        if slot != _FREE:
+            return self.rows[slot : slot + 1].copy()[0]
+        if (stored := self._store.get("users", row_key)) is None:
+            return None
+        row = np.zeros(1, VISITOR)
+        visitor.unpack([stored], row, np.zeros(1, np.int64))
+        return row[0]
+
+    def in_memory(self) -> Iterable[tuple[bytes, int, int]]:
+        """The row key, last time and owner of each visitor in memory."""
+        slots, visits = np.flatnonzero(self._last_used > 0), self.rows["visit"]
+        return zip(self._ids[slots], visits["last_time"][slots].tolist(), visits["owner"][slots].tolist(), strict=True)
+
+    def discard(self, row_keys: set[bytes]) -> None:
+        self._release(np.fromiter((row_key in row_keys for row_key in self._ids), np.bool_, len(self._ids)))
+
+    def save(self) -> list[Row]:
+        """The rows that changed since the last call. If memory is full, those idle longest then leave it."""
+        changed = np.flatnonzero(self._last_used > self._saved_at)
+        self._saved_at = self._batches
+        rows: list[Row] = list(zip(self._ids[changed].tolist(), visitor.pack(self.rows, changed), strict=True))
+        if self.is_full:
+            leaving = np.zeros(len(self.rows), np.bool_)
+            leaving[np.argsort(self._last_used)[: -(self._capacity // 2)]] = True
+            self._release(leaving)
+        return rows
+
+    def _load(self, ids: pa.Array, keys: Keys) -> Ints:
+        self._make_room(len(keys))
+        slots, newcomers = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
+        count = _assign(self._places.slots, self._places.used, keys, self._free, slots, newcomers)
+        self._last_used[slots] = self._batches
+        if count:
+            taken, self._free = self._free[:count], self._free[count:]
+            self._ids[taken] = row_keys = ids.take(newcomers[:count]).cast(pa.binary()).to_numpy(zero_copy_only=False)
+            stored = self._store.get_many("users", row_keys.tolist())
+            if found := list(filter(None, stored)):
+                visitor.unpack(found, self.rows, taken[np.fromiter(map(bool, stored), np.bool_, count)])
+        return slots
+
+    def _make_room(self, more: int) -> None:
+        self._places.reserve(more)
+        if len(self._free) < more:
+            # Pages that are never touched take no memory, so the whole capacity is asked for at once.
+            held, size = len(self.rows), max(len(self.rows), self._capacity) + 2 * more + 1024
+            rows = np.zeros(size, VISITOR)
+            rows.view(np.uint8)[: self.rows.nbytes] = self.rows.view(np.uint8)
+            self.rows, self._last_used = rows, np.pad(self._last_used, (0, size - held))
+            self._ids = np.concatenate([self._ids, np.empty(size - held, object)])
+            self._free = np.flatnonzero(self._last_used == 0)
+
+    def _release(self, leaving: Flags) -> None:
+        leaving &= self._last_used > 0
+        self._places.remove(leaving[self._places.slots["slot"]])
+        self.rows.view(np.uint8).reshape(len(self.rows), -1)[leaving] = 0
+        self._ids[leaving], self._last_used[leaving] = None, 0
+        self._free = np.flatnonzero(self._last_used == 0)
+
+
+@compiled
+def _assign(places: Records, used: Ints, keys: Keys, free: Ints, slots: Ints, newcomers: Ints) -> int:
+    count = 0
+    for event, key in enumerate(keys):
+        expect(places, keys[min(event + _LOOK_AHEAD, len(keys) - 1)])
+        before = used[0]
+        place = places[claim(places, used, key)]
+        if used[0] > before:
+            place.slot, newcomers[count] = free[count], event
+            count += 1
+        slots[event] = place.slot
+    return count
+
+
+@compiled
+def _slot_of(places: Records, key: int) -> int:
+    place = places[find(places, key)]
+    return int(place.slot if place.key != 0 else _FREE)
+
+
+@compiled
+def _find_guests(rows: Records, slots: Ints, user_keys: Keys, is_guest: Flags) -> None:
+    for event, user in enumerate(user_keys):
+        visit = rows[slots[event]].visit
+        if visit.owner == 0:
+            visit.owner = user
+        is_guest[event] = user != 0 and user != visit.owner

@@ -1,0 +1,105 @@
+"""Read-only looks at the model and at one visitor, for the contexts topic, the dashboard and the APIs."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from trailcast.models.arrays import Keys, Records
+from trailcast.models.contexts.usefulness import Verdict, is_useful
+from trailcast.models.keys import keys_of
+from trailcast.models.trail import HISTORY, TRAIL, Steps
+from trailcast.pipeline.model import Model
+from trailcast.pipeline.outputs import named_interests
+from trailcast.pipeline.sessions import walk
+from trailcast.pipeline.shard import Shard
+from trailcast.schemas.outputs import CategoryUsefulness, Community, Contexts, ContextUsefulness, NextAction
+
+_CATEGORIES_SHOWN = 20
+_INTERESTS_SHOWN = 10
+_NAME_CHARACTERS_SHOWN = 300  # with the graph's cap on actions, this keeps the record within Kafka's limit
+
+
+def contexts_of(model: Model) -> Contexts:
+    """The record for the contexts topic."""
+    found = model.communities
+    communities = [
+        Community(
+            label,
+            round(share, 4),
+            _spell(model, found.fitted["actions"][found.membership == index], _NAME_CHARACTERS_SHOWN),
+        )
+        for index, (label, share) in enumerate(zip(found.labels.to_pylist(), found.shares.tolist(), strict=True))
+    ]
+    return Contexts(
+        revision=model.revisions["communities"],
+        events=model.events,
+        modularity=round(float(found.fitted["modularity"]), 4),
+        communities=communities,
+        usefulness=[report for context in range(len(model.context_names)) if (report := _usefulness(model, context))],
+    )
+
+
+def graph_of(model: Model, limit: int) -> dict[str, Any]:
+    """The busiest actions, and the transitions between them. An edge gives its ends by their index."""
+    graph, found = model.graph(limit), model.communities
+    labels = dict(zip(found.fitted["actions"].tolist(), found.labels.take(found.membership).to_pylist(), strict=True))
+    nodes = zip(graph.actions.tolist(), _spell(model, graph.actions), graph.traffic.tolist(), strict=True)
+    return {
+        "nodes": [{"action": name, "traffic": traffic, "community": labels.get(key)} for key, name, traffic in nodes],
+        "edges": [{"source": source, "target": target, "probability": p} for source, target, p in graph.edges()],
+    }
+
+
+def predict_path(model: Model, actions: Sequence[str]) -> dict[str, Any]:
+    """What would follow a session of these actions. Nothing is learned from it."""
+    trail = np.zeros(1, TRAIL)
+    walk(trail, keys_of(pa.array(actions, pa.string())), model.names.arrays, model.aligners)
+    return _outlook(model, trail)
+
+
+def visitor_of(shard: Shard, visitor_id: str) -> dict[str, Any] | None:
+    """A visitor's latest session, what will follow it, and their interests. None if the shard does not know them."""
+    model, state = shard.model, shard.users.peek(visitor_id.encode())
+    if state is None or not state["visit"]["events"]:
+        return None
+    trail = state["trail"]
+    return {
+        "last_seen": int(state["visit"]["last_time"]),
+        "path": _spell(model, trail["history"][: min(trail["length"], HISTORY)][::-1]),
+        **_outlook(model, np.array([trail], TRAIL)),
+        "interests": named_interests(model.drift.interests(state["interests"])[:_INTERESTS_SHOWN], model.names),
+    }
+
+
+def _outlook(model: Model, trail: Records) -> dict[str, Any]:
+    standing = Steps(trail, trail, np.zeros(1, np.bool_), np.zeros(1, np.float32), np.zeros(1, np.int64))
+    offers = model.predict(standing)
+    options = zip(_spell(model, offers.actions[0]), offers.probabilities[0].tolist(), strict=True)
+    end, *goals = (round(chance, 4) for chance in model.intent.chances(trail).tolist())
+    return {
+        "context": _spell(model, model.category_of(trail))[0] or "global",
+        "next": [NextAction(action, round(chance, 4)) for action, chance in options if action],
+        "end_probability": end,
+        "goals": dict(zip(model.settings.model.goals, goals, strict=True)),
+    }
+
+
+def _usefulness(model: Model, context: int) -> ContextUsefulness | None:
+    if not (verdicts := model.usefulness.verdicts(context)):
+        return None
+    whole, parts = verdicts
+    shown = dict(islice(parts.items(), _CATEGORIES_SHOWN))
+    names = _spell(model, np.array(list(shown), np.int64), _NAME_CHARACTERS_SHOWN)
+    categories = [CategoryUsefulness(name, *_figures(part)) for name, part in zip(names, shown.values(), strict=True)]
+    return ContextUsefulness(model.context_names[context], is_useful(whole, parts), *_figures(whole), categories)
+
+
+def _figures(verdict: Verdict) -> tuple[int, float, float]:
+    return round(verdict.steps), round(verdict.accuracy, 4), round(verdict.global_accuracy, 4)
+
+
+def _spell(model: Model, keys: Keys, characters: int | None = None) -> list[str]:
+    return [name[:characters] for name in model.names.spell(keys).to_pylist()]

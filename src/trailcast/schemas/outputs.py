@@ -1,0 +1,86 @@
+"""The records that trailcast publishes. Their JSON Schemas are made from these classes."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+VERSION = 1
+
+Chance = Annotated[float, Meta(ge=0, le=1)]
+
+
+class NextAction(Struct):
+    action: str
+    probability: Chance
+
+
+class Prediction(Struct, kw_only=True):
+    """What a visitor will do next, from one event and those before it."""
+
+    user_id: str
+    anonymous_id: str | UnsetType = UNSET
+    session_id: str
+    event_id: str
+    timestamp: int
+    action: str
+    context: str
+    next: list[NextAction]
+    end_probability: Chance
+    goals: dict[str, Chance]
+    drift_score: float | None
+    version: int = VERSION
+
+
+class Interest(Struct):
+    topic: str
+    weight: float
+
+
+class DriftAlert(Struct, kw_only=True):
+    """A user's interests have changed."""
+
+    user_id: str
+    anonymous_id: str | UnsetType = UNSET
+    event_id: str
+    timestamp: int
+    score: float
+    before: list[Interest]
+    after: list[Interest]
+    version: int = VERSION
+
+
+class Community(Struct):
+    id: str
+    share: Chance
+    actions: list[str]
+
+
+class CategoryUsefulness(Struct):
+    category: str
+    steps: int
+    accuracy: Chance
+    global_accuracy: Chance
+
+
+class ContextUsefulness(Struct):
+    context: str
+    useful: bool
+    steps: int
+    accuracy: Chance
+    global_accuracy: Chance
+    categories: list[CategoryUsefulness]
+
+
+class Contexts(Struct):
+    """The communities of the navigation graph, and how much each context helps."""
+
+    revision: int
+    events: int
+    modularity: float
+    communities: list[Community]
+    usefulness: list[ContextUsefulness]
+    version: int = VERSION
+
+
+to_json = msgspec.json.encode

@@ -1,0 +1,66 @@
+"""The pipeline with no broker: one model, one shard and one store, in this process."""
+
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from trailcast.errors import TrailcastError
+from trailcast.pipeline.model import Model
+from trailcast.pipeline.outputs import Outputs
+from trailcast.pipeline.shard import MAX_BATCH, Shard
+from trailcast.schemas.events import Events
+from trailcast.schemas.settings import Settings
+from trailcast.schemas.state import Row
+from trailcast.streams.store import Store
+
+
+class LocalRun:
+    """With a `state` folder it goes on from what is there. Leaving the `with` block saves, unless it failed.
+
+    Refits run inline, at fixed event counts, so the same events always get the same predictions.
+    """
+
+    def __init__(self, settings: Settings, state: Path | None = None) -> None:
+        self._is_kept = state is not None
+        with ExitStack() as stack:
+            folder = state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trailcast-")))
+            if any(folder.glob("shard-*")):
+                raise TrailcastError(f"{folder} is a worker's state folder: give this run a folder of its own")
+            self.store = stack.enter_context(Store(folder))
+            self.model = Model(settings)
+            self.shard = Shard(self.model, self.store, keeps_model=self._is_kept)
+            self.model.load(0, dict(self.store.items("model")))
+            self.close = stack.pop_all().close
+
+    def process(self, events: Events) -> list[Outputs]:
+        """Run any number of events through the pipeline, and checkpoint first if memory calls for it."""
+        if self.shard.needs_checkpoint:
+            self.save()
+        outputs, start = [], 0
+        while start < len(events):
+            if self.model.refit_due:
+                for name, job in self.model.refit_jobs().items():
+                    self.shard.adopt(name, job())
+            part = events[start : start + min(MAX_BATCH, self.model.events_until_refit)]
+            outputs.append(self.shard.step(part, time.time_ns() // 1_000_000).from_row(start))
+            start += len(part)
+        return outputs
+
+    def save(self, notes: Sequence[Row] = (), *, final: bool = False) -> None:
+        """Store all changes so far, together with the caller's own rows of the `local` table."""
+        changes = self.shard.checkpoint(final)
+        changes.local += notes
+        self.store.write(changes)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if self._is_kept and failure is None:
+                self.save(final=True)
+        finally:
+            self.close()
