@@ -10,6 +10,7 @@ from trailcast.models.arrays import Flags, Floats, Key, Keys, Record, Records
 HISTORY = 32
 COMMUNITY, CLUSTER, RANDOM, FIRST_EXPLICIT = range(4)
 MAX_CONTEXTS = 10
+MAX_CLUSTERS = 4
 _SEEN_WORDS = 8
 
 TRAIL = np.dtype(
@@ -21,6 +22,8 @@ TRAIL = np.dtype(
         ("topic", "i8"),
         # The session's category in each context, or 0.
         ("contexts", "i8", MAX_CONTEXTS),
+        # The session's log-likelihood in each cluster of sessions.
+        ("fits", "f4", MAX_CLUSTERS),
         # A Bloom filter of the session's actions that have left the history.
         ("seen", "i8", _SEEN_WORDS),
         ("length", "i4"),

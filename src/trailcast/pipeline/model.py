@@ -8,6 +8,7 @@ import pyarrow as pa
 from trailcast.errors import TrailcastError
 from trailcast.models.arrays import Arrays, Keys, Records
 from trailcast.models.contexts.alignment import FOUND_CONTEXTS, RANDOM_CATEGORIES, Aligners
+from trailcast.models.contexts.clusters import Clusters
 from trailcast.models.contexts.communities import Communities
 from trailcast.models.contexts.graph import NavigationGraph
 from trailcast.models.contexts.usefulness import Usefulness
@@ -53,7 +54,7 @@ class Model:
         self.predictor = make_predictor(settings.model.predictor, self.context)
         self.intent = Intent(settings.model.goals, settings.input.all_behaviours, self.session_gap)
         self.drift = DriftDetector(settings.drift, settings.input.all_behaviours)
-        self.communities = Communities()
+        self.communities, self.clusters = Communities(), Clusters()
         self.usefulness, self.accuracy = Usefulness(), Accuracy()
         self.events = 0
         self.revisions = dict.fromkeys(self._refitted(), 0)
@@ -68,7 +69,7 @@ class Model:
 
     @property
     def aligners(self) -> Aligners:
-        return Aligners(self.communities.members, self._random_keys)
+        return Aligners(self.communities.members, self.clusters.aligner, self._random_keys)
 
     def predict(self, steps: Steps, record_changes: Callable[[Records], None] | None = None) -> Offers:
         """Learn each step, then predict the one after it."""
@@ -114,7 +115,11 @@ class Model:
         """The slow fits, by name. Run them anywhere, and give each result to the leading shard's `adopt`."""
         self._schedule_refit()
         self.usefulness.forget_old_steps()
-        jobs = {"communities": self.communities.refit_job(self.graph()), "drift": self.drift.refit_job()}
+        jobs = {
+            "communities": self.communities.refit_job(self.graph()),
+            "clusters": self.clusters.refit_job(self.events),
+            "drift": self.drift.refit_job(),
+        }
         return {name: job for name, job in jobs.items() if job}
 
     def adopt(self, name: str, fitted: Arrays) -> list[Row]:
@@ -124,7 +129,7 @@ class Model:
         return blobs.to_rows(b"fitted/" + name.encode(), fitted)
 
     def _refitted(self) -> dict[str, Callable[[Arrays], None]]:
-        return {"communities": self.communities.adopt, "drift": self.drift.adopt}
+        return {"communities": self.communities.adopt, "clusters": self.clusters.adopt, "drift": self.drift.adopt}
 
     def _adopt(self, name: str, fitted: Arrays | None) -> None:
         if fitted and (revision := int(fitted["revision"])) > self.revisions[name]:
@@ -137,7 +142,7 @@ class Model:
             self._refit_at += min(self._refit_at // 2, _LONGEST_REFIT_INTERVAL)
 
     def _enrol_categories(self) -> None:
-        labels = pa.concat_arrays([self.communities.labels, pa.array(RANDOM_CATEGORIES)])
+        labels = pa.concat_arrays([self.communities.labels, self.clusters.labels, pa.array(RANDOM_CATEGORIES)])
         self.names.enrol(keys_of(labels), labels, keep=True)
 
     # Stored state

@@ -1,24 +1,34 @@
 from collections import Counter, defaultdict
-from itertools import combinations, pairwise
+from itertools import combinations
 
 import numba
 import numpy as np
 import pytest
 
-from trailcast.models.contexts.clusters import MAX_CLUSTERS, Clusters, agglomerate, align, fit
+from trailcast.models.contexts.agglomeration import agglomerate, fit
+from trailcast.models.contexts.clusters import Clusters, align, sample_session
 from trailcast.models.keys import keys_of
+from trailcast.models.trail import TRAIL, extend
 from trailcast.simulator import Shop
 
 
 @numba.njit
-def align_step(aligner, evidence, previous, action):
-    return align(aligner, evidence, previous, action)
+def take_step(aligner, trail, action, session):
+    extend(trail[0], action, action)
+    sample_session(aligner, trail[0], session)
+    return align(aligner, trail[0])
 
 
-def aligned(fitted, session):
-    clusters, evidence = Clusters(), np.full(MAX_CLUSTERS, 99, np.float32)
+def walk(clusters, actions, session=0):
+    trail = np.zeros(1, TRAIL)
+    trail["fits"] = [0, 99, 0, 0]  # left by an earlier session
+    return [take_step(clusters.aligner, trail, action, session) for action in actions]
+
+
+def aligned(fitted, actions):
+    clusters = Clusters()
     clusters.adopt(fitted)
-    return [align_step(clusters.aligner, evidence, *step) for step in pairwise([0, *session])]
+    return walk(clusters, actions)
 
 
 def expected_hits(counts, prior):
@@ -71,3 +81,12 @@ def test_clusters_follow_a_site_that_changes_entirely():
 
 def test_too_few_sessions_leave_sessions_without_a_cluster():
     assert aligned(fit([[1, 2], [3], []], Clusters().fitted), [1, 2]) == [0, 0]
+
+
+def test_a_refit_learns_from_real_sessions_only_and_then_waits():
+    clusters = Clusters()
+    for session in range(1, 201):
+        walk(clusters, [1, 2, 3], session << 8)
+    walk(clusters, [8, 9])
+    assert clusters.refit_job(600)()["transitions"].tolist() == [[0, 1], [1, 2], [2, 3]]
+    assert clusters.refit_job(900) is None

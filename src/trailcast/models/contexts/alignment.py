@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from trailcast.compiled import inner
 from trailcast.models.arrays import Key, Keys, Record, Records
-from trailcast.models.contexts import communities
+from trailcast.models.contexts import clusters, communities
 from trailcast.models.keys import combine
-from trailcast.models.trail import COMMUNITY, FIRST_EXPLICIT, RANDOM
+from trailcast.models.trail import CLUSTER, COMMUNITY, FIRST_EXPLICIT, RANDOM
 
 FOUND_CONTEXTS = ("community", "cluster", "random")
 """The contexts that need no field in the events, in the order of a trail's `contexts`."""
@@ -15,6 +15,7 @@ RANDOM_CATEGORIES = ("random-1", "random-2")
 
 class Aligners(NamedTuple):
     members: Records
+    clusters: clusters.ClusterAligner
     random_categories: Keys
 
 
@@ -22,6 +23,8 @@ class Aligners(NamedTuple):
 def align_contexts(aligners: Aligners, trail: Record, session: Key, explicit: Keys) -> None:
     """Call after each step. An explicit category holds until an event names another."""
     trail.contexts[COMMUNITY] = communities.align(aligners.members, trail.contexts[COMMUNITY], trail.history[0])
+    trail.contexts[CLUSTER] = clusters.align(aligners.clusters, trail)
+    clusters.sample_session(aligners.clusters, trail, session)
     trail.contexts[RANDOM] = aligners.random_categories[(combine(session, RANDOM) >> 8) % len(RANDOM_CATEGORIES)]
     for index, category in enumerate(explicit):
         if category != 0:

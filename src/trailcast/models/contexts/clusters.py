@@ -1,33 +1,24 @@
-"""Agglomerative clustering of sessions (section V-A), and the alignment of a session from its steps so far.
+"""Clusters of sessions as a context (section V-A): which are in force, and the alignment of a session to one."""
 
-Clusters merge so as to keep the expected accuracy of their first-order models (equations 5 to 8) highest. A raw
-estimate makes every lone session look perfectly predictable, so each P(b|a) is shrunk towards the whole sample's.
-"""
-
-from collections.abc import Sequence
-from itertools import permutations
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Arrays, Flags, Floats, Ints, Key, Keys, Records
+from trailcast.models.arrays import Arrays, Floats, Ints, Key, Keys, Record, Records
+from trailcast.models.contexts.agglomeration import START, fit, log_shares
 from trailcast.models.keys import combine, keys_of
+from trailcast.models.refit import Job
 from trailcast.models.table import Table, claim, find
+from trailcast.models.trail import HISTORY, MAX_CLUSTERS
 
-MAX_CLUSTERS = 4
-MAX_SESSIONS = 400
-MAX_STEPS = 32
-"""A fit reads this many steps of this many sessions, at most."""
-LABELS = tuple(f"cluster-{number + 1}" for number in range(MAX_CLUSTERS))
-
-_SHRINKAGE = 4.0
-"""The weight, in visits to an action, of the whole sample's probabilities in a cluster's."""
-_REALIGNMENTS = 4
-_WORTH_A_CHANGE = 0.015
-_START = 0
 _LIKELIHOOD = np.dtype([("key", "i8"), ("logs", "f4", MAX_CLUSTERS)])
+_SAMPLED = np.dtype([("length", "i8"), ("actions", "i8", HISTORY)])
+_SAMPLE_SIZE = 512
+_FEWEST_SESSIONS = 100
+_LONGEST_REFIT_INTERVAL = 2**19
 
 
 class ClusterAligner(NamedTuple):
@@ -36,184 +27,58 @@ class ClusterAligner(NamedTuple):
     log_shares: Floats
     categories: Keys
     """The key of each cluster's label; all 0 before the first fit."""
+    sample: Records
+    """Recent sessions, for the next fit."""
 
 
 @inner
-def align(aligner: ClusterAligner, evidence: Floats, previous: Key, action: Key) -> Key:
-    """Add a step to a session's `MAX_CLUSTERS` sums, and name its likeliest cluster. `previous` is 0 at the start."""
-    logs = aligner.likelihoods[find(aligner.likelihoods, combine(previous, action))].logs
+def align(aligner: ClusterAligner, trail: Record) -> Key:
+    """Add the latest step to the session's log-likelihood in each cluster, and name the likeliest."""
+    previous = trail.history[1] if trail.length > 1 else START
+    logs = aligner.likelihoods[find(aligner.likelihoods, combine(previous, trail.history[0]))].logs
     best, best_score = 0, -np.inf
     for cluster in range(MAX_CLUSTERS):
-        evidence[cluster] = logs[cluster] + (evidence[cluster] if previous != _START else 0)
-        score = evidence[cluster] + aligner.log_shares[cluster]
+        trail.fits[cluster] = logs[cluster] + (trail.fits[cluster] if trail.length > 1 else 0)
+        score = trail.fits[cluster] + aligner.log_shares[cluster]
         if score > best_score:
             best, best_score = cluster, score
     return aligner.categories[best]
 
 
-class _Sample:
-    """Sessions as counts of cells. A cell is a distinct transition; the cells that leave one action form a row."""
-
-    def __init__(self, sessions: Sequence[Sequence[int] | Keys]) -> None:
-        targets = np.concatenate(sessions).astype(np.int64)
-        owners = np.repeat(np.arange(len(sessions)), [len(session) for session in sessions])
-        sources = np.where(np.diff(owners, prepend=-1), _START, np.roll(targets, 1))
-        self.transitions, cells = np.unique(np.column_stack([sources, targets]), axis=0, return_inverse=True)
-        _, self.row_starts, self.rows = np.unique(self.transitions[:, 0], return_index=True, return_inverse=True)
-        self.counts = np.zeros((len(self.transitions), len(sessions)), np.float32)
-        self.totals = np.zeros((len(self.row_starts), len(sessions)), np.float32)
-        np.add.at(self.counts, (cells, owners), 1)
-        np.add.at(self.totals, (self.rows[cells], owners), 1)
-        self.taken = np.nonzero(self.counts)
-        self.prior = np.float32(_SHRINKAGE) * self.counts.sum(axis=1) / self.totals.sum(axis=1)[self.rows]
-
-    def by_cluster(self, clusters: Ints) -> tuple[Floats, Floats]:
-        """For each cell and cluster, the numerator and the denominator of P(b|a)."""
-        members = np.eye(MAX_CLUSTERS, dtype=np.float32)[clusters]
-        return self.counts @ members + self.prior[:, None], (self.totals @ members)[self.rows] + np.float32(_SHRINKAGE)
-
-
-def fit(sessions: Sequence[Sequence[int] | Keys], previous: Arrays, seed: int = 0) -> Arrays:
-    """Cluster sessions of action keys.
-
-    Every cluster has counts that were learned under its name. So the previous clusters are only brought up to date,
-    unless the new ones are clearly better; then each takes the place of the one that it most resembles.
-    """
-    usable = [session[:MAX_STEPS] for session in sessions if len(session) > 1]
-    if len(usable) < MAX_CLUSTERS:
-        return previous
-    sample = _Sample([usable[index] for index in np.random.default_rng(seed).permutation(len(usable))[:MAX_SESSIONS]])
-    former = _classify(sample, previous)
-    merged, merged_loss = _settle(sample, agglomerate(sample.counts, sample.row_starts, sample.prior, MAX_CLUSTERS))
-    kept, kept_loss = _settle(sample, former)
-    keeps = previous["shares"].any() and merged_loss > kept_loss * (1 - _WORTH_A_CHANGE)
-    clusters = kept if keeps else _identify(merged, former)
-    above, below = sample.by_cluster(clusters)
-    return {"transitions": sample.transitions, "logs": np.log(above / below), "shares": _shares(clusters)}
-
-
-def _shares(clusters: Ints) -> Floats:
-    return (np.bincount(clusters, minlength=MAX_CLUSTERS) / len(clusters)).astype(np.float32)
-
-
-def _log_shares(shares: Floats) -> Floats:
-    with np.errstate(divide="ignore"):
-        return np.log(shares)
-
-
-def _settle(sample: _Sample, clusters: Ints) -> tuple[Ints, float]:
-    """Move sessions to where alignment would put them, since merging undoes no mistake. Also returns the log-loss."""
-    for _ in range(_REALIGNMENTS):
-        scores = _held_out_likelihoods(sample, clusters)
-        clusters = scores.argmax(axis=1)
-    return clusters, -float(np.logaddexp.reduce(scores, axis=1).sum())
-
-
-def _held_out_likelihoods(sample: _Sample, clusters: Ints) -> Floats:
-    """The log-probability of each session and each cluster together, were that session not in the sample."""
-    above, below = sample.by_cluster(clusters)
-    cells, sessions = sample.taken
-    counts, own = sample.counts[cells, sessions, None], np.eye(MAX_CLUSTERS)[clusters[sessions]]
-    chances = (above[cells] - own * counts) / (below[cells] - own * sample.totals[sample.rows[cells], sessions, None])
-    scores = np.tile(_log_shares(_shares(clusters)), (len(clusters), 1))
-    np.add.at(scores, sessions, counts * np.log(chances))
-    return scores
-
-
-def _classify(sample: _Sample, fitted: Arrays) -> Ints:
-    known = dict(zip(map(tuple, fitted["transitions"].tolist()), fitted["logs"], strict=True))
-    logs = np.array([known.get(tuple(pair), np.zeros(MAX_CLUSTERS)) for pair in sample.transitions.tolist()], "f4")
-    return np.asarray((sample.counts.T @ logs + _log_shares(fitted["shares"])).argmax(axis=1))
-
-
-def _identify(clusters: Ints, former: Ints) -> Ints:
-    """Renumber the clusters so that as many sessions as possible keep their former number."""
-    renumbered = (np.array(numbers)[clusters] for numbers in permutations(range(MAX_CLUSTERS)))
-    return max(renumbered, key=lambda numbers: np.count_nonzero(numbers == former))
-
-
-class _Merging(NamedTuple):
-    """A column for each cluster; at first, one for each session."""
-
-    counts: Floats
-    totals: Floats
-    hits: Floats
-    """For each row, the steps that the cluster's own model is expected to guess."""
-    row_bounds: Ints
-    prior: Floats
-    gains: Floats
-    """For each pair of clusters, the change in expected hits if they merge."""
-    alive: Flags
-    peaks: Floats
-
-
-def agglomerate(counts: Floats, row_starts: Ints, prior: Floats, wanted: int) -> Ints:
-    """Merge the columns of `counts`, the best pair first, into `wanted` clusters. Returns each column's cluster."""
-    sessions = counts.shape[1]
-    totals = np.add.reduceat(counts, row_starts)
-    hits = totals * np.maximum.reduceat(counts + prior[:, None], row_starts) / (totals + np.float32(_SHRINKAGE))
-    gains, alive = np.zeros((sessions, sessions), np.float32), np.ones(sessions, np.bool_)
-    bounds = np.append(row_starts, len(counts))
-    state = _Merging(counts.copy(), totals, hits, bounds, prior, gains, alive, np.zeros(sessions, np.float32))
-    for session in range(sessions):
-        _weigh_merges(state, session)
-    clusters = np.arange(sessions)
-    for _ in range(sessions - wanted):
-        kept, merged = divmod(int(gains.argmax()), sessions)
-        clusters[clusters == merged] = kept
-        for table in (state.counts, totals):
-            table[:, kept] += table[:, merged]
-        alive[merged], gains[merged], gains[:, merged] = False, -np.inf, -np.inf
-        peaks = np.maximum.reduceat(state.counts[:, kept] + prior, row_starts)
-        hits[:, kept] = totals[:, kept] * peaks / (totals[:, kept] + _SHRINKAGE)
-        _weigh_merges(state, kept)
-    return np.unique(clusters, return_inverse=True)[1]
-
-
-@compiled
-def _weigh_merges(state: _Merging, cluster: int) -> None:
-    """The gain from merging one cluster with each other. Only the rows that it has visited can change."""
-    gains = state.gains[cluster]
-    gains[:] = 0
-    for row in range(len(state.totals)):
-        visits, hits = state.totals[row, cluster], state.hits[row, cluster]
-        if visits > 0:
-            _find_joint_peaks(state, cluster, row)
-            for other in range(len(gains)):
-                joint = visits + state.totals[row, other]
-                joint_hits = joint * state.peaks[other] / (joint + np.float32(_SHRINKAGE))
-                gains[other] += joint_hits - hits - state.hits[row, other]
-    for other in range(len(gains)):
-        gains[other] = state.gains[other, cluster] = (
-            gains[other] if state.alive[other] and other != cluster else -np.inf
-        )
-
-
 @inner
-def _find_joint_peaks(state: _Merging, cluster: int, row: int) -> None:
-    """The weight of m(a), the likeliest successor, in the cluster joined with each other one."""
-    state.peaks[:] = 0
-    for cell in range(state.row_bounds[row], state.row_bounds[row + 1]):
-        own = state.counts[cell, cluster] + state.prior[cell]
-        for other in range(len(state.peaks)):
-            state.peaks[other] = max(state.peaks[other], own + state.counts[cell, other])
+def sample_session(aligner: ClusterAligner, trail: Record, session: Key) -> None:
+    """Keep the session so far in its slot of the sample, until another takes that. Session 0 is no real one."""
+    if session != 0 and 1 < trail.length <= HISTORY:
+        sampled = aligner.sample[(session >> 8) & (_SAMPLE_SIZE - 1)]
+        sampled.length = trail.length
+        for step in range(trail.length):
+            sampled.actions[step] = trail.history[trail.length - 1 - step]
 
 
 class Clusters:
-    """The clusters in force. Until the first are found, no session has one."""
+    """Until the first clusters are found, no session has one."""
 
     def __init__(self) -> None:
+        self.labels = pa.array([f"cluster-{number + 1}" for number in range(MAX_CLUSTERS)])
+        self._sample = np.zeros(_SAMPLE_SIZE, _SAMPLED)
+        self._refit_at = 0
         logs, shares = np.zeros((0, MAX_CLUSTERS), np.float32), np.zeros(MAX_CLUSTERS, np.float32)
         self.adopt({"transitions": np.zeros((0, 2), np.int64), "logs": logs, "shares": shares})
 
+    def refit_job(self, events: int) -> Job | None:
+        """Each fit moves some sessions away from the counts that suit them, so fits soon become rare."""
+        if events < self._refit_at or np.count_nonzero(self._sample["length"]) < _FEWEST_SESSIONS:
+            return None
+        self._refit_at = events + min(2 * events, _LONGEST_REFIT_INTERVAL)
+        return partial(fit, [actions[:length].copy() for length, actions in self._sample], self.fitted)
+
     def adopt(self, fitted: Arrays) -> None:
         self.fitted = fitted
-        self.labels = pa.array(LABELS)
         table = Table(_LIKELIHOOD)
         table.reserve(2 * len(fitted["logs"]))
         _enter(table.slots, table.used, np.array(fitted["transitions"]), np.array(fitted["logs"]))
         categories = keys_of(self.labels) * (fitted["shares"] > 0)
-        self.aligner = ClusterAligner(table.slots, _log_shares(fitted["shares"]), categories)
+        self.aligner = ClusterAligner(table.slots, log_shares(fitted["shares"]), categories, self._sample)
 
 
 @compiled

@@ -1,9 +1,20 @@
 """The predictors by the names that the settings use."""
 
+from collections.abc import Callable
+
 from trailcast.models.predictors.base import Predictor
+from trailcast.models.predictors.ctw import ContextTreeWeighting
+from trailcast.models.predictors.first_order import FirstOrder
 from trailcast.models.predictors.mixture import Mixture
+from trailcast.models.predictors.pst import SuffixTree
+
+PAPER_PREDICTORS: dict[str, Callable[[int], Predictor]] = {
+    "first-order": FirstOrder,
+    "ctw": ContextTreeWeighting,
+    "pst": SuffixTree,
+}
 
 
 def make_predictor(name: str, context: int) -> Predictor:
     """`context` is the one whose categories get models of their own. The mixture weighs every context."""
-    return {"mixture": Mixture}[name]()
+    return Mixture() if name == "mixture" else PAPER_PREDICTORS[name](context)

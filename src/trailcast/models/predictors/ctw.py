@@ -1,0 +1,104 @@
+"""Context-tree weighting (CTW) of Willems, Shtarkov and Tjalkens (1995), for any number of actions.
+
+It predicts with the Bayesian average of every pruning of the suffix tree. Each node weighs its own estimate Pe
+against its children's mixture Pw, by the odds β of how well each has done: Pw = (β·Pe + Pw of the child) / (1 + β).
+A row keeps log β as its evidence. That is a sum, so it adds up across workers as counts do.
+
+The binary original's estimator gives every symbol half a count, which would drown the data on a large site. Here a
+node shares out its pseudo-counts as its parent estimates, and the first node as the global first-order model does.
+"""
+
+import numpy as np
+
+from trailcast.compiled import compiled, inner
+from trailcast.models.arrays import Key, Record
+from trailcast.models.counts import BEST, EVIDENCE, Counts, first_order_row, note, row_of, weight_of
+from trailcast.models.lanes import fill
+from trailcast.models.predictors.base import Knowledge, Offers, nominate_best, observe, offer
+from trailcast.models.predictors.suffixes import (
+    Tree,
+    TreePredictor,
+    candidate_weights,
+    find_path,
+    learns,
+    note_path,
+    predicts,
+)
+from trailcast.models.trail import Steps
+
+PSEUDO_COUNTS = 12
+UNSEEN = 1e-6
+"""The weight of an action that has never followed the last one."""
+_MAX_LOG_ODDS = 60.0
+"""Beyond this the choice is made. Stopping here lets it be unmade if the site changes."""
+_NOMINEES_OF_A_DEEP_NODE = 4
+
+
+class ContextTreeWeighting(TreePredictor):
+    def step(self, knowledge: Knowledge, steps: Steps, offers: Offers) -> None:
+        _step(self.tree, knowledge, steps, offers)
+
+
+@compiled
+def _step(tree: Tree, knowledge: Knowledge, steps: Steps, offers: Offers) -> None:
+    for event in range(len(steps.after)):
+        before, after = steps.before[event], steps.after[event]
+        if learns(steps, event):
+            depth = find_path(tree, knowledge, before)
+            _note_evidence(tree, knowledge.counts, depth, before.history[0], after.history[0], steps.weight[event])
+            note_path(tree, knowledge.counts, depth, steps, event)
+        if steps.moved[event]:
+            observe(knowledge, steps, event, offers)
+        if predicts(after, offers):
+            _predict(tree, knowledge, after, offers, event)
+
+
+@inner
+def _note_evidence(tree: Tree, counts: Counts, depth: int, last: Key, action: Key, weight: float) -> None:
+    """Down the path for each node's Pe of the action, then back up for each Pw, and the change in each β."""
+    estimates, shared = tree.weights[0], row_of(counts, first_order_row(last))
+    estimate = (weight_of(counts, shared, action) + UNSEEN) / (shared.total + 1)
+    for level in range(depth):
+        row = row_of(counts, tree.path[level])
+        estimate = (weight_of(counts, row, action) + PSEUDO_COUNTS * estimate) / (row.total + PSEUDO_COUNTS)
+        estimates[level] = estimate
+    weighted = estimate
+    for level in range(depth - 2, -1, -1):
+        row = row_of(counts, tree.path[level])
+        change = weight * np.log(estimates[level] / weighted)
+        if abs(row.evidence + change) < max(_MAX_LOG_ODDS, abs(row.evidence)):
+            note(counts, tree.path[level], EVIDENCE, 0, change)
+        weighted += _own_share(row) * (estimates[level] - weighted)
+
+
+@inner
+def _predict(tree: Tree, knowledge: Knowledge, trail: Record, offers: Offers, event: int) -> None:
+    counts, depth = knowledge.counts, find_path(tree, knowledge, trail)
+    shared = row_of(counts, first_order_row(trail.history[0]))
+    chosen = _nominate(tree, counts, depth, shared)
+    estimates = (candidate_weights(tree, counts, shared, chosen) + UNSEEN) / (shared.total + 1)
+    chances, undecided = fill(0), 1.0
+    for level in range(depth):
+        row = row_of(counts, tree.path[level])
+        weights = candidate_weights(tree, counts, row, chosen)
+        estimates = (weights + estimates * PSEUDO_COUNTS) / (row.total + PSEUDO_COUNTS)
+        share = undecided * _own_share(row) if level < depth - 1 else undecided
+        chances += estimates * share
+        undecided -= share
+    offer(knowledge, tree.candidates, chances, trail, offers, event)
+
+
+@inner
+def _nominate(tree: Tree, counts: Counts, depth: int, shared: Record) -> int:
+    tree.candidates[:] = 0
+    chosen = 0
+    for level in range(depth):
+        limit = _NOMINEES_OF_A_DEEP_NODE if level else BEST
+        chosen = nominate_best(tree.candidates, chosen, row_of(counts, tree.path[level]), limit)
+    return nominate_best(tree.candidates, chosen, shared, BEST)
+
+
+@inner
+def _own_share(row: Record) -> float:
+    """β / (1 + β)."""
+    return float(1 / (1 + np.exp(-min(max(row.evidence, -_MAX_LOG_ODDS), _MAX_LOG_ODDS))))
