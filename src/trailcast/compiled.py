@@ -6,6 +6,7 @@ which would otherwise cost more than the work of a small function.
 
 import hashlib
 import inspect
+import logging
 import os
 import sys
 import tempfile
@@ -41,6 +42,23 @@ def compiled(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """Compile a function that only compiled code calls. It is inlined there, and cached with its caller."""
     return cast(Function, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+class _Announcer(numba.core.event.Listener):  # type: ignore[misc]
+    """Explains the wait, the first time that something is not in the cache."""
+
+    has_spoken = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.has_spoken and event.data["dispatcher"].py_func.__module__.startswith("trailcast."):
+            self.has_spoken = True
+            logging.getLogger(__name__).warning("Compiling the models for this machine: up to a minute, only once.")
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+numba.core.event.register("numba:compile", _Announcer())
 
 
 @cache

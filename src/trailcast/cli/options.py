@@ -12,3 +12,8 @@ config_option = click.option(
 )
 broker_option = click.option("--broker", metavar="HOST:PORT", help="The Kafka cluster.")
 port_option = click.option("--port", type=int, help="The port for the dashboard, the API and the probes.")
+
+
+def require_one_place(state: Path | None, broker: str | None) -> None:
+    if state and broker:
+        raise click.UsageError("Give --state or --broker, not both.")

@@ -73,8 +73,8 @@ def first_order_row(action: Key) -> Key:
 
 
 @inner
-def kind_of(row: Key) -> int:
-    return int(row & _KIND_BITS)
+def kind_of(row: Key) -> Key:
+    return row & _KIND_BITS
 
 
 @inner

@@ -23,8 +23,8 @@ _SWEEPS_PER_LIFETIME = 20
 class Erasure:
     """A forgotten id leaves a marker, its hash and a time, so that earlier events cannot bring it back."""
 
-    def __init__(self, store: StoredState, users: Users, lifetime: int) -> None:
-        self._store, self._users, self._lifetime = store, users, lifetime
+    def __init__(self, store: StoredState, users: Users) -> None:
+        self._store, self._users = store, users
         self._changes = Changes()
         self.forgotten = Table(_MARKER)
         markers = [(key.removeprefix(_MARKER_PREFIX), time) for key, time in store.items("model", _MARKER_PREFIX)]
@@ -50,20 +50,20 @@ class Erasure:
         self._changes.model += [(_MARKER_PREFIX + b"%d" % key, b"%d" % time) for key in marked]
         return len(found)
 
-    def checkpoint(self, clock: int, users_saved: int) -> Changes:
-        """The deletions since the last call, and those of a little more of the sweep for idle users."""
-        if self._cursor or clock >= self._next_sweep:
-            self._sweep(clock, _LEAST_SWEEP + 2 * users_saved)
+    def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
         return changes
 
-    def _sweep(self, clock: int, limit: int) -> None:
-        horizon = clock - self._lifetime
+    def sweep(self, clock: int, lifetime: int, users_saved: int) -> None:
+        """Look a little further for idle users, faster than new ones are saved. A sweep begins only now and then."""
+        if not self._cursor and clock < self._next_sweep:
+            return
+        horizon, limit = clock - lifetime, _LEAST_SWEEP + 2 * users_saved
         rows = list(islice(self._store.items("users", start=self._cursor), limit))
         self._changes.users += [(key, None) for key, value in rows if last_time_and_owner(value)[0] < horizon]
         self._cursor = rows[-1][0] + b"\0" if len(rows) == limit else b""
         if not self._cursor:
-            self._next_sweep = clock + self._lifetime // _SWEEPS_PER_LIFETIME
+            self._next_sweep = clock + lifetime // _SWEEPS_PER_LIFETIME
             markers = self.forgotten.slots
             stale = (markers["key"] != 0) & (markers["time"] < horizon)
             self._changes.model += [(_MARKER_PREFIX + b"%d" % key, None) for key in markers["key"][stale]]

@@ -87,7 +87,7 @@ class Model:
 
     def category_of(self, trails: Records) -> Keys:
         """Each session's category in the chosen context."""
-        return trails["contexts"][:, self.context] * (self.context != ALL_SESSIONS)
+        return np.where(self.context == ALL_SESSIONS, 0, trails["contexts"][:, self.context])
 
     def graph(self, limit: int = _GRAPH_ACTIONS) -> NavigationGraph:
         return NavigationGraph.of(self.counts, self.names, limit, self.settings.model.min_visitors)

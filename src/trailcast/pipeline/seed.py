@@ -14,7 +14,7 @@ from trailcast.pipeline.journal import as_deltas
 from trailcast.pipeline.model import COUNTS, NAMES
 from trailcast.pipeline.users import device_of
 from trailcast.pipeline.visitor import last_time_and_owner
-from trailcast.schemas.state import Changes, Row, StoredState
+from trailcast.schemas.state import ID_KEY, Changes, Row, StoredState
 
 _USERS_AT_ONCE = 10_000
 
@@ -36,7 +36,7 @@ def split(
         yield shard, Changes(model=[row for row in rows.items() if row[0].startswith(b"forgotten/")])
         yield from ((shard, Changes(model=[row])) for row in _journals(rows, shard, count))
     for key, value in rows.items():
-        if key.startswith((b"learned/", b"fitted/")):
+        if key.startswith((b"learned/", b"fitted/", ID_KEY)):
             yield 0, Changes(model=[(key, value)])
     users = store.items("users")
     while part := list(islice(users, _USERS_AT_ONCE)):

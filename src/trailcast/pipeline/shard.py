@@ -47,7 +47,7 @@ class Shard:
             self._unsaved.append((identity.KEY, wanted))
         self.users = Users(store, settings.state.users_mb * 2**20 // count)
         self._lifetime = int(settings.state.user_ttl_days * _DAY)
-        self._erasure = Erasure(store, self.users, self._lifetime)
+        self._erasure = Erasure(store, self.users)
         self._journals = {ledger.name: Journal(ledger, store, model.budget, count) for ledger in (NAMES, COUNTS)}
         self._names, self._counts = NameTally(), CountTally()
         self._questions = Pending.empty()
@@ -108,7 +108,8 @@ class Shard:
     def checkpoint(self, final: bool = False) -> Changes:
         """All changes since the last checkpoint. A `final` one also holds what is saved only now and then."""
         saved = self.users.save()
-        changes = self._erasure.checkpoint(min(sessions.read_clock(self._latest), self._now), len(saved))
+        self._erasure.sweep(min(int(sessions.read_clock(self._latest)), self._now), self._lifetime, len(saved))
+        changes = self._erasure.take_changes()
         changes.users += saved  # after the deletions, as someone who was erased may have come back
         news = {NAMES.name: self._names.take(self.model.names), COUNTS.name: self._counts.take()}
         if self._keeps_model:

@@ -7,6 +7,8 @@ from typing import Literal, Protocol, TypeAlias
 FORMAT_VERSION = 1
 MAX_VALUE_BYTES = 900_000
 """No stored value is larger, so that each fits a Kafka record under the broker's default limit."""
+ID_KEY = b"id-key"
+"""In shard 0's model table: the secret with which ids that come from IP addresses are hashed."""
 
 TableName: TypeAlias = Literal["users", "model", "local"]
 TABLES: tuple[TableName, ...] = ("users", "model", "local")

@@ -1,5 +1,6 @@
 """The pipeline with no broker: one model, one shard and one store, in this process."""
 
+import secrets
 import tempfile
 import time
 from collections.abc import Sequence
@@ -8,12 +9,15 @@ from pathlib import Path
 from typing import Self
 
 from trailcast.errors import TrailcastError
+from trailcast.pipeline.erasure import Erasure
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import Outputs
 from trailcast.pipeline.shard import MAX_BATCH, Shard
+from trailcast.pipeline.users import Users
 from trailcast.schemas.events import Events
 from trailcast.schemas.settings import Settings
-from trailcast.schemas.state import Row
+from trailcast.schemas.state import ID_KEY, Changes, Row
+from trailcast.streams.folders import is_workers
 from trailcast.streams.store import Store
 
 
@@ -27,12 +31,14 @@ class LocalRun:
         self._is_kept = state is not None
         with ExitStack() as stack:
             folder = state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trailcast-")))
-            if any(folder.glob("shard-*")):
+            if is_workers(folder):
                 raise TrailcastError(f"{folder} is a worker's state folder: give this run a folder of its own")
             self.store = stack.enter_context(Store(folder))
             self.model = Model(settings)
             self.shard = Shard(self.model, self.store, keeps_model=self._is_kept)
             self.model.load(0, dict(self.store.items("model")))
+            self.id_key = self.store.get("model", ID_KEY) or secrets.token_bytes(32)
+            self.store.write(Changes(model=[(ID_KEY, self.id_key)]))
             self.close = stack.pop_all().close
 
     def process(self, events: Events) -> list[Outputs]:
@@ -64,3 +70,13 @@ class LocalRun:
                 self.save(final=True)
         finally:
             self.close()
+
+
+def forget_in(state: Path, ids: Sequence[str], now: int) -> int:
+    """Erase people from a replay's state, down to the files on disk. Returns how many rows they had."""
+    with Store(state) as store:
+        erasure = Erasure(store, Users(store, 0))
+        erased = erasure.forget(ids, now)
+        store.write(erasure.take_changes())
+        store.compact("users")
+    return erased

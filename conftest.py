@@ -1,0 +1,14 @@
+from pathlib import Path
+
+import pytest
+
+pytest_plugins = ["tests.kafka_support"]
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public click data beside the checkout, which is no part of the project."""
+    folder = Path(__file__).parent.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip(f"the public click data is not in {folder}")
+    return folder

@@ -1,0 +1,60 @@
+"""`trailcast replay`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from trailcast.cli.options import FOLDER, config_option, files_argument
+
+if TYPE_CHECKING:
+    from trailcast.streams.replay import Summary
+
+
+@click.command()
+@files_argument
+@click.option("--out", type=FOLDER, required=True, help="Where to write predictions, drift and rejected records.")
+@click.option("--state", type=FOLDER, help="Keep what is learned here, and go on from it next time.")
+@click.option("--top", type=int, help="How many next actions to list.  [default: 5]")
+@config_option
+def replay(files: tuple[Path, ...], out: Path, state: Path | None, top: int | None, config: Path | None) -> None:
+    """Run the pipeline on files, with no broker."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from trailcast.schemas.settings import load_settings
+    from trailcast.streams.replay import replay as run
+
+    settings, console = load_settings(config, model={"top": top}), Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Reading", total=1)
+
+        def show(share: float, so_far: "Summary") -> None:
+            bar.update(task, completed=share, description=f"{so_far.events:,} events")
+
+        summary = run(files, out, settings, state, show)
+    for path in summary.known_files:
+        click.echo(f"Skipped {path}: the state has learned it already.")
+    if len(summary.known_files) < len(files):
+        click.echo("\n".join(_lines(summary, out)))
+
+
+def _lines(summary: "Summary", out: Path) -> Iterator[str]:
+    if summary.resumed:
+        yield "Resumed an unfinished replay. These figures are for the rest of it."
+    yield f"events       {summary.events:,} in {summary.seconds:.1f} s ({summary.events / summary.seconds:,.0f} a second)"
+    yield f"predictions  {summary.predictions:,}" + (f" ({summary.late:,} for late events)" if summary.late else "")
+    yield f"rejected     {_by_reason(summary.rejects)}"
+    yield f"dropped      {_by_reason(summary.drops)}"
+    yield f"drift alerts {summary.alerts:,}"
+    if scored := summary.statistics["scored"]:
+        top1, baseline = summary.statistics["top1"], summary.statistics["first_order_top1"]
+        yield f"accuracy     {top1:.1%} of {scored:,} next clicks were the first choice (first-order model: {baseline:.1%})"
+    yield f"written to   {out}"
+
+
+def _by_reason(counts: Counter[str]) -> str:
+    reasons = ", ".join(f"{reason} {count:,}" for reason, count in counts.most_common())
+    return f"{counts.total():,} ({reasons})" if counts else "0"

@@ -1,0 +1,44 @@
+"""Runs every compiled function once, so that none is compiled or loaded in the middle of a transaction."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from trailcast.pipeline import views, visitor
+from trailcast.pipeline.counts import entries_of
+from trailcast.pipeline.model import COUNTS, Model
+from trailcast.pipeline.shard import Shard
+from trailcast.schemas.events import event_schema
+from trailcast.schemas.settings import Settings
+from trailcast.schemas.state import TableName
+
+
+class _EmptyStore:
+    def get(self, table: TableName, key: bytes) -> None:
+        return None
+
+    def get_many(self, table: TableName, keys: Sequence[bytes]) -> list[bytes | None]:
+        return [None] * len(keys)
+
+    def items(self, table: TableName, prefix: bytes = b"", start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        return iter(())
+
+
+def warm_up(settings: Settings) -> None:
+    model = Model(settings)
+    shard = Shard(model, _EmptyStore())
+    event = {"record": 0, "visitor": "a", "stated_time": 0, "behaviour": 0, "navigation": True, "from_url": False}
+    path = [event | {"event_id": name, "action": name, "topic": name, "timestamp": 1} for name in "abc"]
+    shard.step(pa.RecordBatch.from_pylist(path, event_schema(settings.input.all_contexts)), 1)
+    views.visitor_of(shard, "a")
+    views.predict_path(model, ["a"])
+    views.graph_of(model, 1)
+
+    changes = shard.checkpoint()
+    rows = {key: value for key, value in changes.model if value}
+    model.load(1, rows)
+    visitor.unpack([changes.users[0][1] or b""], shard.users.rows, np.zeros(1, np.int64))
+    counts = next(entries_of(COUNTS, rows))
+    COUNTS.merger(counts, model.budget, 1)(counts, counts)
+    shard.forget(["a"], 1)
