@@ -7,7 +7,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from kafka import KafkaAdminClient
-from kafka.errors import KafkaError, KafkaTimeoutError, SaslAuthenticationFailedError
+from kafka.errors import (
+    AuthorizationError,
+    InvalidReceiveError,
+    KafkaConnectionError,
+    KafkaError,
+    KafkaTimeoutError,
+    SaslAuthenticationFailedError,
+)
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.kafka import KafkaSettings
@@ -15,8 +22,10 @@ from trailcast.schemas.settings.kafka import KafkaSettings
 if TYPE_CHECKING:
     from faust.types.auth import CredentialsT
 
-# At debug level kafka-python logs its whole configuration, password included.
-logging.getLogger("kafka").setLevel(logging.WARNING)
+# kafka-python logs every retry, and at debug level its password. `explained` reports what matters instead.
+LIBRARY_LOG = logging.getLogger("kafka")
+LIBRARY_LOG.setLevel(logging.WARNING)
+LIBRARY_LOG.propagate = False
 
 
 def aiokafka_options(settings: KafkaSettings) -> dict[str, Any]:
@@ -63,16 +72,47 @@ def admin_client(settings: KafkaSettings) -> Iterator[KafkaAdminClient]:
 @contextmanager
 def explained(settings: KafkaSettings) -> Iterator[None]:
     """Turn a failure of kafka-python into one line."""
+    retries = _RetryCause()
+    LIBRARY_LOG.addHandler(retries)
     try:
         yield
-    except SaslAuthenticationFailedError:
-        raise TrailcastError(
-            f"Kafka at {settings.broker} refused the {settings.sasl_mechanism} login of {settings.username}"
-        ) from None
-    except KafkaTimeoutError:
-        raise TrailcastError(f"cannot reach Kafka at {settings.broker} by {settings.security_protocol}") from None
     except KafkaError as error:
-        raise TrailcastError(f"Kafka at {settings.broker}: {error}") from None
+        cause = retries.cause if isinstance(error, KafkaTimeoutError) and retries.cause else error
+        raise TrailcastError(_describe(cause, settings)) from None
+    finally:
+        LIBRARY_LOG.removeHandler(retries)
+
+
+class _RetryCause(logging.Handler):
+    """kafka-python retries a failed connection or login, and then raises only a timeout. Its log has the cause."""
+
+    cause: KafkaError | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for error in record.args or ():
+            if isinstance(error, KafkaError) and _detail_rank(error) > _detail_rank(self.cause):
+                self.cause = error
+
+
+def _detail_rank(error: KafkaError | None) -> int:
+    """A refused login also shows up as a dropped connection, and that as a timeout."""
+    if error is None or isinstance(error, KafkaTimeoutError):
+        return 0
+    return 1 if isinstance(error, KafkaConnectionError) else 2
+
+
+def _describe(error: KafkaError, settings: KafkaSettings) -> str:
+    cluster = f"Kafka at {settings.broker}"
+    detail = " ".join(map(str, error.args)) or type(error).__name__
+    if isinstance(error, SaslAuthenticationFailedError):
+        return f"{cluster} refused the {settings.sasl_mechanism} login of {settings.username}: check the password"
+    if isinstance(error, AuthorizationError):
+        return f"{cluster} denied access ({error}): `trailcast topics` lists the ACLs"
+    if isinstance(error, InvalidReceiveError):
+        return f"{cluster} does not speak security_protocol {settings.security_protocol}: does it expect TLS?"
+    if isinstance(error, KafkaConnectionError | KafkaTimeoutError):
+        return f"cannot reach {cluster} with security_protocol {settings.security_protocol}: {detail}"
+    return f"{cluster}: {error}"
 
 
 def _tls_context(settings: KafkaSettings) -> ssl.SSLContext | None:

@@ -52,5 +52,5 @@ def _scramble(value: int) -> int:
 def _little_endian(text: NDArray[np.uint8], start: int, end: int) -> int:
     word = 0
     for position in range(start, end):
-        word |= np.int64(text[position]) << (8 * (position - start))
+        word += int(text[position]) << (8 * (position - start))
     return word

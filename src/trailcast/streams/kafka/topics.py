@@ -11,6 +11,7 @@ from trailcast.schemas.settings.kafka import KafkaSettings
 from trailcast.streams.kafka.clients import admin_client
 
 DEFAULT_SHARDS = 6
+SAFE_REPLICAS = 3
 MINUTE_MS = 60_000
 DAY_MS = 24 * 60 * MINUTE_MS
 
@@ -91,6 +92,15 @@ def ensure_topics(settings: KafkaSettings) -> int:
         return layout.shards
 
 
+def ensure_input(settings: KafkaSettings) -> int:
+    """Create the first input topic if it is missing, and return its partition count."""
+    name = settings.inputs[0]
+    with admin_client(settings) as admin:
+        if not partition_counts(admin, [name]):
+            create(admin, [topic for topic in survey(admin, settings).missing if topic.name == name])
+        return partition_counts(admin, [name])[name]
+
+
 def survey(admin: KafkaAdminClient, settings: KafkaSettings) -> Layout:
     names = Names(settings.prefix)
     owned = (*names.sharded, *names.outputs)
@@ -119,7 +129,7 @@ def wanted_topics(settings: KafkaSettings, shards: int, replicas: int) -> list[T
 
 
 def replication_factor(admin: KafkaAdminClient, settings: KafkaSettings) -> int:
-    return settings.replication_factor or min(3, len(admin.describe_cluster()["brokers"]))
+    return settings.replication_factor or min(SAFE_REPLICAS, len(admin.describe_cluster()["brokers"]))
 
 
 def partition_counts(admin: KafkaAdminClient, topics: Iterable[str]) -> dict[str, int]:

@@ -1,0 +1,118 @@
+"""`send` and `tail`, each checked against another client library."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+from confluent_kafka import Consumer, Producer, TopicPartition
+from kafka.partitioner.default import murmur2
+
+from tests.kafka_support import free_port
+from trailcast.cli.main import main
+from trailcast.errors import TrailcastError
+from trailcast.schemas.settings.kafka import KafkaSettings
+from trailcast.streams.kafka.clients import admin_client
+from trailcast.streams.kafka.sending import send_records
+from trailcast.streams.kafka.tailing import committed_values
+
+
+@pytest.fixture
+def settings(broker, prefix):
+    return KafkaSettings(broker=broker.address, prefix=prefix, inputs=(f"{prefix}-clicks",))
+
+
+@pytest.fixture
+def run(broker, prefix):
+    environment = {"TRAILCAST_KAFKA_PREFIX": prefix, "TRAILCAST_KAFKA_INPUTS": f"{prefix}-clicks"}
+    return lambda *arguments: CliRunner().invoke(main, [*arguments, "--broker", broker.address], env=environment)
+
+
+@pytest.fixture
+def transactions(run, broker, prefix):
+    """Writes committed 0 to 4, five aborted records, committed 5 to 9, and leaves a last transaction open."""
+    assert run("topics", "--create").exit_code == 0
+    producer = Producer({"bootstrap.servers": broker.address, "transactional.id": prefix})
+    producer.init_transactions(60)
+    commit, abort = producer.commit_transaction, producer.abort_transaction
+    for values, finish in ((range(5), commit), ([-1] * 5, abort), (range(5, 10), commit), ([-2], producer.flush)):
+        producer.begin_transaction()
+        for value in values:
+            producer.produce(f"{prefix}.predictions", str(value), partition=value % 2)
+        producer.flush()
+        finish()
+    return producer
+
+
+def read(settings, count):
+    consumer = Consumer({"bootstrap.servers": settings.broker, "group.id": settings.prefix})
+    consumer.assign([TopicPartition(settings.inputs[0], partition, 0) for partition in range(6)])
+    messages = consumer.consume(count, timeout=30)
+    consumer.close()
+    return messages
+
+
+def test_send_keeps_each_visitors_order_on_their_own_partition(run, settings, tmp_path):
+    path = tmp_path / "clicks.csv"
+    rows = [f"ü{n % 50},page-{n},{1_700_000_000 + n}" for n in range(10_000)]
+    path.write_text("\n".join(["user_id,action,timestamp", *rows]), encoding="utf-8")
+    assert run("send", str(path)).output == f"Sent 10,000 records to {settings.inputs[0]}\n"
+
+    paths = {}
+    for message in read(settings, 10_000):
+        assert message.partition() == (murmur2(message.key()) & 0x7FFFFFFF) % 6
+        paths.setdefault(message.key().decode(), []).append(json.loads(message.value())["action"])
+    assert paths == {f"ü{user}": [f"page-{n}" for n in range(user, 10_000, 50)] for user in range(50)}
+
+
+def test_records_without_a_key_are_sent_too(settings):
+    assert send_records([[(None, b"{}")], []], settings) == 1
+    assert [(message.key(), message.value()) for message in read(settings, 1)] == [(None, b"{}")]
+
+
+@pytest.mark.parametrize("size", [5000, 2 << 20], ids=["by the broker", "by the client"])
+def test_a_refused_record_stops_send(settings, size):
+    with admin_client(settings) as admin:
+        admin.create_topics({settings.inputs[0]: {"configs": {"max.message.bytes": "2000"}}}, wait_for_metadata=True)
+    batches = [[(b"a", b"{}")], [(b"b", b"x" * size)], [(b"c", b"{}")]]
+    with pytest.raises(TrailcastError, match=r"stopped after 1 records.* 1 more .*TooLarge"):
+        send_records(batches, settings)
+
+
+def test_tail_prints_only_what_is_committed(run, transactions):
+    assert sorted(map(int, run("tail", "predictions", "-n", "10").stdout.split())) == list(range(10))
+    assert sorted(map(int, run("tail", "predictions", "--until-end").stdout.split())) == list(range(10))
+    transactions.abort_transaction()
+    assert len(run("tail", "predictions", "--until-end").stdout.split()) == 10
+    assert len(run("tail", "predictions", "-n", "3").stdout.split()) == 3
+
+
+def test_tail_can_start_at_the_end(settings, transactions):
+    batches = committed_values(f"{settings.prefix}.predictions", 2, settings, only_new=True)
+    assert next(batches) == []
+    transactions.commit_transaction()
+    assert next(filter(None, batches)) == [b"-2"]
+    batches.close()
+
+
+def test_tail_of_a_missing_or_empty_topic(run):
+    assert "there is no topic" in run("tail", "drift", "--until-end").stderr
+    assert run("topics").exit_code == 1
+    run("topics", "--create")
+    result = run("tail", "drift", "--until-end")
+    assert (result.exit_code, result.output) == (0, "")
+
+
+def test_topics_points_out_personal_records_kept_for_ever(run, settings):
+    with admin_client(settings) as admin:
+        admin.create_topics({f"{settings.prefix}.inbox": {"configs": {"retention.ms": "-1"}}}, wait_for_metadata=True)
+    assert ".inbox: exists, but with retention.ms=-1" in run("topics", "--create").stdout
+
+
+@pytest.mark.parametrize("command", [["tail", "drift"], ["topics"]])
+def test_an_unreachable_broker_is_one_line(command):
+    address = f"127.0.0.1:{free_port()}"
+    environment = {"TRAILCAST_KAFKA_CONNECT_TIMEOUT_SECONDS": "0.3"}
+    result = CliRunner().invoke(main, [*command, "--broker", address], env=environment)
+    assert result.exit_code == 1
+    assert result.stderr.startswith(f"Error: cannot reach Kafka at {address}")
+    assert result.stderr.count("\n") == 1
