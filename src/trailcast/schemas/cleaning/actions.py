@@ -1,0 +1,94 @@
+"""What each event did: its action, topic and behaviour."""
+
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trailcast.schemas.cleaning.fields import NO_VALUE, Fields
+from trailcast.schemas.cleaning.meanings import Meanings
+from trailcast.schemas.cleaning.text import CACHE_SIZE, Distinct, first_filled, is_missing, only
+from trailcast.schemas.cleaning.topics import Hierarchy
+from trailcast.schemas.cleaning.urls import Page, page_of
+from trailcast.schemas.settings.input import STANDARD_BEHAVIOURS, InputSettings
+from trailcast.schemas.verdicts import MAX_RECORD_BYTES, MAX_URL_BYTES, Drop, Mask, Reject
+
+MISSING_ACTION = Reject("missing_action", "action is missing")
+_SCROLL = STANDARD_BEHAVIOURS.index("scroll")
+_URL_TOO_LONG = Reject("too_long", f"the action from url is longer than {MAX_URL_BYTES} bytes")
+
+
+class ActionReader:
+    def __init__(self, settings: InputSettings) -> None:
+        meanings = Meanings(settings)
+        self._meaning_of = lru_cache(CACHE_SIZE)(meanings.of_event)
+        self._behaviour_of = lru_cache(CACHE_SIZE)(meanings.of_behaviour)
+        self._page_of = lru_cache(CACHE_SIZE)(partial(page_of, settings=settings))
+        self._concept_of = lru_cache(CACHE_SIZE)(Hierarchy(settings).concept_of) if settings.topics else None
+        self._exact_urls = settings.exact_urls
+
+    def read(self, fields: Fields) -> dict[str, Any]:
+        named = fields.text("action", limit=MAX_URL_BYTES, strict=not fields.format.free_form)
+        behaviour = np.zeros(fields.rows, np.uint8)
+        evidence = fields.says("navigation", False)
+        if "event" in fields.format.fields:
+            event = fields.text("event")
+            meanings = Distinct(pa.nulls(fields.rows, pa.string()) if event is None else event, self._meaning_of)
+            role = meanings.numbers("U8", lambda meaning: meaning.role)
+            behaviour = meanings.numbers(np.uint8, lambda meaning: meaning.behaviour)
+            pages, from_url = self._pages(fields, wanted=(role == "page") | (role == "evidence"))
+            evidence |= role == "evidence"
+            fields.verdicts.give(Drop("not_navigation"), (role == "ignore") | ((role == "evidence") & ~from_url))
+            named = first_filled(only(role == "step", event), named, event)
+        else:
+            pages, from_url = self._pages(fields, wanted=is_missing(named, fields.rows))
+
+        action = first_filled(only(from_url, pages.text(lambda page: page.action)), named) if pages else named
+        if action is None or action.null_count:
+            fields.verdicts.give(MISSING_ACTION, is_missing(action, fields.rows))
+        if (given := fields.optional("behaviour")) is not None:
+            np.copyto(behaviour, self._behaviours(given, fields), where=~is_missing(given, fields.rows))
+        return {
+            "action": action,
+            "topic": self._topics(fields, action, pages, from_url),
+            "behaviour": behaviour,
+            "navigation": ~(evidence | (behaviour == _SCROLL)),
+            "from_url": from_url | fields.says("from_url", True),
+        }
+
+    def _pages(self, fields: Fields, wanted: Mask) -> tuple[Distinct[Page] | None, Mask]:
+        """The pages of the wanted rows, and which rows have one."""
+        urls = only(wanted, fields.text("url", NO_VALUE, MAX_RECORD_BYTES, strict=not fields.format.free_form))
+        if urls is None:
+            return None, np.zeros(fields.rows, bool)
+        if (hosts := fields.optional("host")) is not None:
+            whole = pc.binary_join_element_wise("http://", hosts, urls, "")
+            urls = pc.if_else(pc.and_(hosts.is_valid(), pc.starts_with(urls, "/")), whole, urls)
+        if not self._exact_urls:
+            # Queries make nearly every URL distinct, so they go before the rules run.
+            urls = pc.list_element(pc.split_pattern(urls, "?", max_splits=1), 0)
+        pages = Distinct(urls, self._page)
+        fields.verdicts.give(Drop("asset"), pages.where(lambda page: page.is_asset))
+        fields.verdicts.give(_URL_TOO_LONG, pages.where(lambda page: len((page.action or "").encode()) > MAX_URL_BYTES))
+        return pages, pages.where(lambda page: page.action is not None)
+
+    def _page(self, url: str | None) -> Page:
+        if url and len(url) > MAX_URL_BYTES:
+            url = url.partition("#")[0]
+        return Page(url) if url and len(url) > MAX_URL_BYTES else self._page_of(url)
+
+    def _behaviours(self, names: pa.Array, fields: Fields) -> Any:
+        behaviours = Distinct(names, self._behaviour_of)
+        behaviours.reject_in(fields.verdicts)
+        return behaviours.numbers(np.uint8, lambda index: 0 if isinstance(index, Reject) else index)
+
+    def _topics(
+        self, fields: Fields, action: pa.Array | None, pages: Distinct[Page] | None, from_url: Mask
+    ) -> pa.Array | None:
+        topic, concept_of = fields.optional("topic"), self._concept_of
+        if concept_of and action is not None and (topic is None or topic.null_count):
+            by_address = only(from_url, pages.text(lambda page: concept_of(page.address))) if pages else None
+            topic = first_filled(topic, by_address, Distinct(action, concept_of).text())
+        return first_filled(topic, action)

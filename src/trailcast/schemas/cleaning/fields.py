@@ -1,0 +1,54 @@
+"""The raw columns of one batch, checked as the rules ask for them."""
+
+import numpy as np
+import pyarrow as pa
+
+from trailcast.schemas.cleaning.text import Blanks, Distinct, faults, first_filled, only, tidy
+from trailcast.schemas.formats.format import Format
+from trailcast.schemas.records.columns import RawColumns
+from trailcast.schemas.verdicts import MAX_TEXT_BYTES, Mask, Verdicts
+
+EMPTY = Blanks([])
+NO_VALUE_WORDS = ("null", "undefined", "NaN", "n/a", "#N/A", "<NA>", "-", "\\N", "(not set)", "[object Object]")
+NO_VALUE = Blanks(NO_VALUE_WORDS)
+_NO_OR_YES = dict.fromkeys(("false", "no", "0", "denied"), False) | dict.fromkeys(("true", "yes", "1", "granted"), True)
+
+
+class Fields:
+    def __init__(self, columns: RawColumns, format: Format, rows: int) -> None:
+        self.columns = columns
+        self.format = format
+        self.rows = rows
+        self.verdicts = Verdicts(rows)
+
+    def text(
+        self, name: str, blanks: Blanks = EMPTY, limit: int = MAX_TEXT_BYTES, strict: bool = True
+    ) -> pa.Array | None:
+        """A field's first filled place, or None if it is blank throughout. A faulty value rejects its row if
+        `strict`, and is otherwise taken as blank."""
+        result = None
+        for column in self.columns.get(name, ()):
+            column = tidy(column, blanks)
+            if found := faults(column, name.removeprefix("context:"), limit):
+                sound = np.ones(self.rows, bool)
+                sound[list(found)] = False
+                column = only(sound, column)
+                for row, reject in found.items():
+                    if strict and (result is None or not result[row].is_valid):
+                        self.verdicts.reject(row, reject)
+            result = first_filled(result, column)
+            if result is not None and not result.null_count:
+                break
+        return result
+
+    def optional(self, name: str) -> pa.Array | None:
+        """A field that describes the event, and which it can do without."""
+        return self.text(name, NO_VALUE, strict=not self.format.free_form)
+
+    def says(self, name: str, answer: bool) -> Mask:
+        """Where any of a field's places gives this answer."""
+        said = np.zeros(self.rows, bool)
+        for column in self.columns.get(name, ()):
+            if column.null_count < self.rows:
+                said |= Distinct(column, lambda word: _NO_OR_YES.get(str(word).strip().lower()) is answer).where()
+        return said

@@ -1,0 +1,71 @@
+"""Who each event belongs to."""
+
+import secrets
+from hashlib import blake2b
+from ipaddress import ip_address
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trailcast.schemas.cleaning.fields import NO_VALUE_WORDS, Fields
+from trailcast.schemas.cleaning.text import Blanks, Distinct, first_filled, is_missing, only
+from trailcast.schemas.settings.input import InputSettings
+from trailcast.schemas.verdicts import Reject
+
+MISSING_USER = Reject("missing_user", "user_id and anonymous_id are missing, or placeholders such as 'undefined'")
+_PLACEHOLDERS = (
+    *NO_VALUE_WORDS,
+    *("none", "nil", "NA", "(null)", "unknown", "anonymous", "guest", "true", "false", '""', "{}"),
+    "00000000-0000-0000-0000-000000000000",
+)
+_MAY_BE_AN_ADDRESS = r"^\d+\.\d+\.\d+\.\d+$|:.*:"
+
+
+def new_id_key() -> bytes:
+    """A key for `Decoder`. Whoever keeps state keeps this with it, so that an address always gives the same id."""
+    return secrets.token_bytes(32)
+
+
+class IdReader:
+    def __init__(self, settings: InputSettings, id_key: bytes | None) -> None:
+        secret = settings.id_secret.get_secret_value().encode() if settings.id_secret else id_key or new_id_key()
+        self._key = blake2b(secret).digest()
+        self._placeholders = Blanks(_PLACEHOLDERS + settings.placeholder_ids)
+
+    def read(self, fields: Fields, addresses: pa.Array | None, agents: pa.Array | None) -> dict[str, pa.Array | None]:
+        ids = {
+            name: fields.text(name, self._placeholders)
+            for name in ("user_id", "anonymous_id", "session_id", "event_id")
+        }
+        if fields.format.ids_from_addresses:
+            user, anonymous = self._hide_addresses(ids["user_id"]), self._hide_addresses(ids["anonymous_id"])
+            nobody = is_missing(first_filled(anonymous, user), fields.rows)
+            ids["user_id"] = user
+            ids["anonymous_id"] = first_filled(anonymous, self._from_addresses(only(nobody, addresses), agents))
+        visitor = ids["visitor"] = first_filled(ids["anonymous_id"], ids["user_id"])
+        if visitor is None or visitor.null_count:
+            fields.verdicts.give(MISSING_USER, is_missing(visitor, fields.rows))
+        return ids
+
+    def _from_addresses(self, addresses: pa.Array | None, agents: pa.Array | None) -> pa.Array | None:
+        if addresses is None:
+            return None
+        if agents is not None:  # tells apart some of the people behind one router
+            addresses = pc.coalesce(pc.binary_join_element_wise(addresses, agents, " "), addresses)
+        return Distinct(addresses, lambda address: address and self._hashed(address)).text()
+
+    def _hide_addresses(self, ids: pa.Array | None) -> pa.Array | None:
+        if ids is None or not pc.match_substring_regex(ids, _MAY_BE_AN_ADDRESS).true_count:
+            return ids
+        return Distinct(ids, lambda text: self._hashed(text) if _is_address(text) else text).text()
+
+    def _hashed(self, text: str) -> str:
+        return "ip-" + blake2b(text.encode(), key=self._key, digest_size=10).hexdigest()
+
+
+def _is_address(text: str | None) -> bool:
+    try:
+        ip_address(text or "")
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,157 @@
+"""From records to clean events: sort by format, take each format's fields as columns, and clean those."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from trailcast.schemas.cleaning import Cleaner
+from trailcast.schemas.cleaning.fields import Fields
+from trailcast.schemas.cleaning.ids import new_id_key
+from trailcast.schemas.cleaning.text import first_filled
+from trailcast.schemas.cleaning.times import LAST_TIME, NO_TIME, Times
+from trailcast.schemas.cleaning.topics import TopicWatch
+from trailcast.schemas.events import Decoded, Events, event_schema
+from trailcast.schemas.formats import Formats
+from trailcast.schemas.origin import FileOrigin, KafkaOrigin, Origin
+from trailcast.schemas.records.columns import Rows, raw_columns
+from trailcast.schemas.records.sorter import PARTS, Group, Sorter, Unread
+from trailcast.schemas.rejected import rejected_record
+from trailcast.schemas.settings.input import InputSettings
+
+__all__ = ["Decoder", "new_id_key"]
+
+_DASH = pa.scalar("-")
+
+
+class Decoder:
+    """`id_key` keys the hash of ids that come from IP addresses. Without one, and without `input.id_secret`, they
+    differ from those of any other decoder.
+
+    >>> decoded = Decoder(InputSettings()).decode([b'{"user_id": 7, "action": "home"}', None], FileOrigin("a", [1, 2]))
+    >>> decoded.events.select(["visitor", "action"]).to_pylist(), decoded.rejects
+    ([{'visitor': '7', 'action': 'home'}], Counter({'empty': 1}))
+    """
+
+    def __init__(self, settings: InputSettings, id_key: bytes | None = None) -> None:
+        self.schema = event_schema(settings.all_contexts)
+        self.no_events = pa.RecordBatch.from_pylist([], self.schema)
+        self._types = dict(zip(self.schema.names, self.schema.types, strict=True))
+        self._redact = settings.redact_rejected
+        self._cleaner = Cleaner(settings, id_key)
+        self._sorter = lru_cache(256)(lambda name: Sorter(Formats(settings, name)))
+        self._topic_watch = TopicWatch()
+        self._last_file_time = 0
+
+    def decode(self, values: Sequence[bytes | None], origin: Origin) -> Decoded:
+        """Never raises on bad data. Events keep the order of their records."""
+        return self._decoded(*self._sorter(origin.name).sort(values), origin)
+
+    def decode_table(self, table: pa.Table | pa.RecordBatch, origin: FileOrigin) -> Decoded:
+        if not len(table):
+            return self._decoded([], [], origin)
+        columns = {
+            name: column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+            for name, column in reversed(list(zip(table.column_names, table.columns, strict=True)))
+        }
+        format = self._sorter(origin.name).formats.of_table(table.column_names)
+        group = Group(format, Rows(columns, len(table)), np.arange(len(table)) * PARTS, _TableRows(columns))
+        return self._decoded([group], [], origin)
+
+    def decode_unread(self, unread: list[Unread], origin: FileOrigin) -> Decoded:
+        """Account for records that a file's reader could not even split into fields."""
+        return self._decoded([], unread, origin)
+
+    def _decoded(self, groups: list[Group], unread: list[Unread], origin: Origin) -> Decoded:
+        drops: Counter[str] = Counter()
+        batches, places = [], []
+        for group in groups:
+            fields = Fields(raw_columns(group.records, group.format), group.format, len(group.records))
+            columns = self._cleaner.clean(fields)
+            verdicts = fields.verdicts
+            drops.update(verdicts.drops)
+            unread += [
+                Unread(int(group.places[row]), group.originals[row], why) for row, why in verdicts.rejected().items()
+            ]
+            batch, kept = self._batch(columns, group.places, origin), group.places
+            if verdicts.drops or verdicts.rejects:
+                accepted = verdicts.accepted()
+                batch, kept = batch.filter(pa.array(accepted)), kept[accepted]
+            batches.append(batch)
+            places.append(kept)
+
+        events = batches[0] if len(batches) == 1 else self._interleaved(batches, places)
+        if isinstance(origin, FileOrigin):
+            events = self._with_times_carried_on(events)
+        self._topic_watch.see(events)
+        unread.sort(key=lambda record: record.place)
+        rejected = [
+            rejected_record(reject.reason, origin.source(place // PARTS), original, self._redact)
+            for place, original, reject in unread
+        ]
+        return Decoded(events, rejected, Counter(record.reject.kind for record in unread), drops)
+
+    def _batch(self, columns: dict[str, Any], places: NDArray[np.int64], origin: Origin) -> Events:
+        records = columns["record"] = places // PARTS
+        if columns["event_id"] is None or columns["event_id"].null_count:
+            columns["event_id"] = first_filled(columns["event_id"], _derived_ids(places, origin))
+        if isinstance(origin, KafkaOrigin) and (missing := columns["timestamp"] == NO_TIME).any():
+            record_times = np.asarray(origin.times, np.int64)[records].clip(0, LAST_TIME)
+            columns["timestamp"] = np.where(missing, record_times, columns["timestamp"])
+
+        nulls = {kind: pa.nulls(len(places), kind) for kind in (pa.string(), pa.float32())}
+        arrays = []
+        for name, kind in self._types.items():
+            column = columns.get(name)
+            arrays.append(
+                nulls[kind] if column is None else pa.array(column) if isinstance(column, np.ndarray) else column
+            )
+        return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+
+    def _interleaved(self, batches: list[Events], places: list[NDArray[np.int64]]) -> Events:
+        return pa.concat_batches(batches).take(np.concatenate(places).argsort()) if batches else self.no_events
+
+    def _with_times_carried_on(self, events: Events) -> Events:
+        """An event in a file that has no time takes that of the one before it, and so keeps its place."""
+        times: Times = events["timestamp"].to_numpy()
+        if len(times) and times.min() == NO_TIME:
+            times = np.concatenate([[self._last_file_time], times])
+            times = times[np.maximum.accumulate(np.where(times == NO_TIME, 0, np.arange(len(times))))][1:]
+            index = self.schema.get_field_index("timestamp")
+            events = events.set_column(index, self.schema.field(index), pa.array(times))
+        if len(times):
+            self._last_file_time = int(times[-1])
+        return events
+
+
+class _TableRows:
+    """A table's rows, made only for the few that are rejected."""
+
+    def __init__(self, columns: dict[str, pa.Array]) -> None:
+        self._columns = dict(reversed(columns.items()))
+
+    def __getitem__(self, row: int) -> dict[str, Any]:
+        return {name: _plain(column[row]) for name, column in self._columns.items()}
+
+
+def _plain(cell: pa.Scalar) -> Any:
+    value = (cell.cast(pa.string()) if pa.types.is_temporal(cell.type) else cell).as_py()
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _derived_ids(places: NDArray[np.int64], origin: Origin) -> pa.Array:
+    records, parts = np.divmod(places, PARTS)
+    pieces = [pa.scalar(origin.id_prefix, pa.string()), _as_text(np.asarray(origin.positions, np.int64)[records])]
+    ids = pc.binary_join_element_wise(*pieces, _DASH)
+    if parts.any():
+        ids = pc.if_else(parts > 0, pc.binary_join_element_wise(ids, _as_text(parts), _DASH), ids)
+    return ids
+
+
+def _as_text(numbers: NDArray[np.int64]) -> pa.Array:
+    return pa.array(numbers).cast(pa.string())

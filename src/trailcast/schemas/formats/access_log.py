@@ -1,0 +1,15 @@
+"""The common and combined logs of Apache and nginx."""
+
+import re
+
+from trailcast.schemas.formats.format import Format, at
+
+_QUOTED = r'[^"\\]*+(?:\\.[^"\\]*+)*+'
+LINE = re.compile(
+    r"(?:(?P<host>\S++) )?(?P<ip>\S++) \S++ (?P<user_id>\S++) \[(?P<timestamp>\d\d/[^\]]{20,30})\] "
+    # A request that is not HTTP, such as a TLS greeting on a plain port, is logged too.
+    rf'"(?:(?P<method>[A-Z]++) (?P<url>[^\s"\\]*+(?:\\.[^\s"\\]*+)*+))?{_QUOTED}" (?P<status>\d{{3}}) (?:\d++|-)'
+    rf'(?: "{_QUOTED}" "(?P<user_agent>{_QUOTED})"|\s*+$)'
+)
+COLUMNS = tuple(LINE.groupindex)
+ACCESS_LOG = Format({name: at(name) for name in COLUMNS}, ids_from_addresses=True)

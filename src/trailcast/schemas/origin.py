@@ -1,0 +1,56 @@
+"""Where some records came from. It names them in the rejected output, and gives ids to events that have none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import TypeAlias
+
+
+@dataclass(frozen=True)
+class KafkaOrigin:
+    topic: str
+    partition: int
+    offsets: Sequence[int]
+    times: Sequence[int]
+    """Each record's own time, in milliseconds."""
+
+    @property
+    def name(self) -> str:
+        return self.topic
+
+    @property
+    def positions(self) -> Sequence[int]:
+        return self.offsets
+
+    @property
+    def id_prefix(self) -> str:
+        return f"{self.topic}-{self.partition}"
+
+    def source(self, record: int) -> dict[str, str | int]:
+        return {"topic": self.topic, "partition": self.partition, "offset": int(self.offsets[record])}
+
+
+@dataclass(frozen=True)
+class FileOrigin:
+    path: str
+    lines: Sequence[int]
+    identity: str = ""
+    """What tells this file from others in derived ids. By default, its path."""
+
+    @property
+    def name(self) -> str:
+        return self.path
+
+    @property
+    def positions(self) -> Sequence[int]:
+        return self.lines
+
+    @property
+    def id_prefix(self) -> str:
+        return blake2b((self.identity or self.path).encode(errors="replace"), digest_size=4).hexdigest()
+
+    def source(self, record: int) -> dict[str, str | int]:
+        return {"file": self.path.encode(errors="replace").decode(), "line": int(self.lines[record])}
+
+
+Origin: TypeAlias = KafkaOrigin | FileOrigin

@@ -1,0 +1,207 @@
+"""Sorts a batch of records by format.
+
+A topic nearly always holds one format, so the whole batch is first parsed as the one that was most common last
+time. That parser takes only records which certainly are in its format; the others are examined one by one.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from trailcast.schemas.formats import Formats, access_log
+from trailcast.schemas.formats.format import Format
+from trailcast.schemas.formats.snowplow import TSV_COLUMNS
+from trailcast.schemas.records.columns import Records, Rows
+from trailcast.schemas.records.json_records import PARSE_ERRORS, JsonParser
+from trailcast.schemas.verdicts import MAX_RECORD_BYTES, Reject
+
+PARTS = MAX_RECORD_BYTES
+"""An event's place in a batch is `record * PARTS + part`. Parts count from 1 in a record that holds several."""
+
+_ENVELOPE_KEYS = ("batch", "message")
+_REGISTRY_HEADER_BYTES = 5
+_BOM = b"\xef\xbb\xbf"
+_AVRO_OR_PROTOBUF = Reject("unsupported_format", "the record seems to be Avro or Protobuf, which must be sent as JSON")
+_keys_of = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode
+
+
+class Group(NamedTuple):
+    """Records of one format."""
+
+    format: Format
+    records: Records
+    places: NDArray[np.int64]
+    originals: Any
+    """The record behind each row, by index."""
+
+
+class Unread(NamedTuple):
+    place: int
+    original: Any
+    reject: Reject
+
+
+class _Stray(NamedTuple):
+    place: int
+    original: bytes
+    cells: Sequence[str | None] = ()
+
+
+@dataclass
+class _Piles:
+    json: dict[str | None, list[_Stray]] = field(default_factory=dict)
+    """By marker."""
+    snowplow: list[_Stray] = field(default_factory=list)
+    access_log: list[_Stray] = field(default_factory=list)
+    unread: list[Unread] = field(default_factory=list)
+
+
+class Sorter:
+    def __init__(self, formats: Formats) -> None:
+        self.formats = formats
+        self._parser = cache(JsonParser)
+        self._likely = self._parser_for("action" if "action" in formats.by_marker else None)
+
+    def sort(self, values: Sequence[bytes | None]) -> tuple[list[Group], list[Unread]]:
+        payloads: Any = values
+        if not all(values) or max(map(len, payloads), default=0) > MAX_RECORD_BYTES:
+            payloads = [value if value and len(value) <= MAX_RECORD_BYTES else b"" for value in values]
+        places = np.arange(0, len(values) * PARTS, PARTS)
+        groups, refused = _parse(self._likely, payloads, places)
+        if not refused:
+            return groups, []
+
+        piles = _Piles()
+        for record in refused:
+            self._examine(record * PARTS, values[record], piles)
+        groups.extend(self._groups(piles))
+        if piles.json and len(refused) > len(values) / 2:
+            sizes = Counter({marker: len(pile) for marker, pile in piles.json.items()})
+            self._likely = self._parser_for(sizes.most_common(1)[0][0])
+        return groups, piles.unread
+
+    def _parser_for(self, marker: str | None) -> JsonParser:
+        """A parser of just those records that `_examine_json` would put on this marker's pile."""
+        markers = tuple(self.formats.by_marker)
+        if marker is not None:
+            return self._parser(self.formats.by_marker[marker], marker, markers[: markers.index(marker)])
+        return self._parser(self.formats.unmarked, None, markers + _ENVELOPE_KEYS * self.formats.has_envelopes)
+
+    def _examine(self, place: int, value: bytes | None, piles: _Piles) -> None:
+        if not value:
+            reject = Reject("empty", "the record is a tombstone" if value is None else "the record is empty")
+        elif len(value) > MAX_RECORD_BYTES:
+            reject = Reject("too_large", f"the record has {len(value):,} bytes; the limit is {MAX_RECORD_BYTES:,}")
+        else:
+            framed = value[0] == 0  # Confluent's schema registry: a zero, the schema's id, then the payload
+            payload = value[_REGISTRY_HEADER_BYTES:] if framed else value.removeprefix(_BOM)
+            try:
+                return self._examine_json(place, payload, piles)
+            except PARSE_ERRORS as error:
+                if not framed and _examine_line(place, payload, piles):
+                    return None
+                binary = framed and not payload.startswith(b'{"')
+                reject = _AVRO_OR_PROTOBUF if binary else _unreadable(payload, error)
+        return piles.unread.append(Unread(place, value, reject))
+
+    def _examine_json(self, place: int, payload: bytes, piles: _Piles, outermost: bool = True) -> None:
+        parsed = _keys_of(payload)
+        keys = parsed if isinstance(parsed, dict) else {}
+        marker = next((key for key in self.formats.by_marker if key in keys and bytes(keys[key]) != b"null"), None)
+        if outermost and marker is None and (contents := self._contents(parsed)):
+            for part, content in enumerate(contents, start=len(contents) > 1):
+                try:
+                    self._examine_json(place + part, content, piles, outermost=False)
+                except PARSE_ERRORS as error:
+                    piles.unread.append(Unread(place + part, content, _unreadable(content, error)))
+        else:
+            piles.json.setdefault(marker, []).append(_Stray(place, payload))
+
+    def _contents(self, parsed: dict[str, msgspec.Raw] | list[msgspec.Raw]) -> list[bytes]:
+        """The events in an array, in a tracker's batch, or under RudderStack's `message`."""
+        if isinstance(parsed, list):
+            return [bytes(item) for item in parsed]
+        if self.formats.has_envelopes:
+            if (batch := bytes(parsed.get("batch", b""))).startswith(b"["):
+                return list(_with_context(batch, bytes(parsed.get("context", b""))))
+            if (message := bytes(parsed.get("message", b""))).startswith(b"{"):
+                return [message]
+        return []
+
+    def _groups(self, piles: _Piles) -> Iterator[Group]:
+        for marker, pile in piles.json.items():
+            parser = self._parser(self.formats.by_marker[marker] if marker else self.formats.unmarked)
+            groups, refused = _parse(parser, [stray.original for stray in pile], _places(pile))
+            yield from groups
+            for index, error in refused.items():
+                place, original, _ = pile[index]
+                piles.unread.append(Unread(place, original, _unreadable(original, error)))
+        if piles.snowplow:
+            yield _lines(self.formats.snowplow, TSV_COLUMNS, piles.snowplow)
+        if piles.access_log:
+            yield _lines(self.formats.access_log, access_log.COLUMNS, piles.access_log)
+
+
+def _parse(
+    parser: JsonParser, payloads: Sequence[bytes], places: NDArray[np.int64]
+) -> tuple[list[Group], dict[int, Exception]]:
+    records, refused = parser.parse(payloads)
+    if records is None:
+        return [], refused
+    if refused:
+        payloads = [payload for index, payload in enumerate(payloads) if index not in refused]
+        places = np.delete(places, list(refused))
+    return [Group(parser.format, records, places, payloads)], refused
+
+
+def _with_context(batch: bytes, shared: bytes) -> Iterator[bytes]:
+    """A batch's own `context` applies to each of its events, under the event's."""
+    context = msgspec.json.decode(shared) if shared.startswith(b"{") else None
+    for item in msgspec.json.decode(batch, type=list[msgspec.Raw]):
+        event = msgspec.json.decode(item) if context else None
+        if context and isinstance(event, dict):
+            own = event.get("context")
+            yield msgspec.json.encode(event | {"context": context | (own if isinstance(own, dict) else {})})
+        else:
+            yield bytes(item)
+
+
+def _examine_line(place: int, payload: bytes, piles: _Piles) -> bool:
+    try:
+        line = payload.decode().rstrip("\r\n")
+    except UnicodeDecodeError:
+        return False
+    if line.count("\t") == len(TSV_COLUMNS) - 1:
+        piles.snowplow.append(_Stray(place, payload, line.split("\t")))
+    elif match := access_log.LINE.match(line):
+        piles.access_log.append(_Stray(place, payload, match.groups()))
+    else:
+        return False
+    return True
+
+
+def _lines(format: Format, names: Sequence[str], pile: list[_Stray]) -> Group:
+    columns = dict(zip(names, zip(*(stray.cells for stray in pile), strict=True), strict=True))
+    return Group(format, Rows(columns, len(pile)), _places(pile), [stray.original for stray in pile])
+
+
+def _places(pile: list[_Stray]) -> NDArray[np.int64]:
+    return np.array([stray.place for stray in pile], np.int64)
+
+
+def _unreadable(payload: bytes, error: Exception) -> Reject:
+    if isinstance(error, RecursionError):
+        return Reject("too_large", "the record is nested too deeply")
+    if isinstance(error, UnicodeError):
+        return Reject("unreadable", "the record is not valid UTF-8")
+    if payload.lstrip().startswith((b"{", b"[")):
+        return Reject("unreadable", f"the record is not a JSON event: {str(error).removeprefix('JSON is malformed: ')}")
+    if payload.startswith(b"Obj\x01") or min(payload, default=0) < ord("\t") or payload.startswith(b"\n"):
+        return _AVRO_OR_PROTOBUF
+    return Reject("unreadable", "the record is not a JSON object, Snowplow TSV or a whole line of an access log")

@@ -1,0 +1,75 @@
+"""The record that stands for a bad one in the rejected output."""
+
+import re
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from trailcast.schemas.verdicts import MAX_RECORD_BYTES
+
+VERSION = 1
+REMOVED = "[removed]"
+MAX_COPY_BYTES = 16_000
+_MAX_REASON = 1000
+_MAX_SHAPE = 200
+_MAX_KEYS = 200
+_MAX_DEPTH = 4
+
+# Nobody can list every field that may be personal, so this lists the ones that are not.
+_HARMLESS = frozenset(
+    {"action", "behaviour", "event", "event_id", "event_name", "event_timestamp", "messageId", "timestamp", "type"}
+)
+_LOOKS_PERSONAL = re.compile(r"[@/?]|\d+\.\d+\.\d+\.\d+|::|(?:[0-9a-fA-F]{1,4}:){7}")
+
+
+def rejected_record(reason: str, source: dict[str, str | int], record: Any, redact: bool) -> bytes:
+    """`record` is the original: its bytes, a table's row, or None.
+
+    >>> rejected_record("why", {"file": "a", "line": 2}, b'{"user_id": "ann", "action": 3}', redact=True)
+    b'{"reason":"why","source":{"file":"a","line":2},"record":{"user_id":"[removed]","action":3},"version":1}'
+    """
+    copy = _copy(record, redact)
+    if len(copy) > MAX_COPY_BYTES:
+        copy = orjson.dumps(copy[: MAX_COPY_BYTES // 2].decode(errors="ignore"))
+    fields = {"reason": reason[:_MAX_REASON], "source": source, "record": orjson.Fragment(copy), "version": VERSION}
+    return orjson.dumps(fields)
+
+
+def quoted(value: str) -> str:
+    """A value as a reason may show it."""
+    return repr(shape_of(value) if "@" in value or len(value) > 60 else value)
+
+
+def shape_of(text: str) -> str:
+    """Text with its punctuation alone left, which is usually enough to see what is wrong with it.
+
+    >>> shape_of('{"ip": 10.0.0.7')
+    '{"xx": 00.0.0.0'
+    """
+    return re.sub(r"[^\W\d]", "x", re.sub(r"\d", "0", text[:_MAX_SHAPE]))
+
+
+def _copy(record: Any, redact: bool) -> bytes:
+    if not isinstance(record, bytes):
+        return orjson.dumps(_redacted(record) if redact else record, default=str)
+    try:
+        return _copy(orjson.loads(record[:MAX_RECORD_BYTES]), redact)
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        text = record[:MAX_COPY_BYTES].decode(errors="replace")
+        return orjson.dumps(shape_of(text) if redact else text)
+
+
+def _redacted(value: Any, key: str = "", depth: int = 0) -> Any:
+    if isinstance(value, dict) and depth < _MAX_DEPTH:
+        return {
+            shape_of(name) if _LOOKS_PERSONAL.search(name[:_MAX_SHAPE]) else name[:_MAX_SHAPE]: _redacted(
+                inner, name, depth + 1
+            )
+            for name, inner in islice(value.items(), _MAX_KEYS)
+        }
+    if value is None or value == "" or (key in _HARMLESS and isinstance(value, int | float)):
+        return value
+    if key in _HARMLESS and isinstance(value, str):
+        return shape_of(value) if _LOOKS_PERSONAL.search(value[:_MAX_SHAPE]) else value[:_MAX_SHAPE]
+    return REMOVED

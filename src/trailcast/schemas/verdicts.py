@@ -1,0 +1,74 @@
+"""Why a record gave no event, and the limits on what a record may hold."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_RECORD_BYTES = 1 << 20
+MAX_TEXT_BYTES = 512
+MAX_URL_BYTES = 2048
+
+RejectKind: TypeAlias = Literal[
+    "empty",
+    "too_large",
+    "unreadable",
+    "unsupported_format",
+    "wrong_type",
+    "too_long",
+    "missing_user",
+    "missing_action",
+    "bad_timestamp",
+    "unknown_behaviour",
+    "rejected_by_sender",
+]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Reject:
+    """A fault in the record, which its sender should hear of."""
+
+    kind: RejectKind
+    reason: str
+
+
+@dataclass(frozen=True)
+class Drop:
+    """A sound record that is left out on purpose."""
+
+    kind: Literal["consent", "bot", "asset", "failed_request", "redirect", "not_navigation"]
+
+
+Verdict: TypeAlias = Reject | Drop
+
+
+class Verdicts:
+    """The verdict on each row of a batch. The first one stands, except that a drop overrules a reject: nobody
+    needs to hear of the faults of a bot's events, and a refusal of consent covers the rejected output too."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+        self.rejects: dict[int, Reject] = {}
+        self.drops: dict[str, int] = {}
+        self._dropped = np.zeros(rows, bool)
+
+    def give(self, verdict: Verdict, where: Mask) -> None:
+        if isinstance(verdict, Reject):
+            for row in where.nonzero()[0].tolist():
+                self.reject(row, verdict)
+        elif count := int(np.count_nonzero(where & ~self._dropped)):
+            self.drops[verdict.kind] = self.drops.get(verdict.kind, 0) + count
+            self._dropped |= where
+
+    def reject(self, row: int, reject: Reject) -> None:
+        self.rejects.setdefault(row, reject)
+
+    def rejected(self) -> dict[int, Reject]:
+        return {row: reject for row, reject in self.rejects.items() if not self._dropped[row]}
+
+    def accepted(self) -> Mask:
+        accepted = ~self._dropped
+        accepted[list(self.rejects)] = False
+        return accepted

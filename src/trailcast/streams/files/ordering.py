@@ -1,0 +1,84 @@
+"""A stable sort of events by time, in bounded memory: sorted runs are spilled to disk and then merged."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from tempfile import TemporaryFile
+
+import numpy as np
+import pyarrow as pa
+
+from trailcast.schemas.events import Events
+
+BATCH_EVENTS = 8192
+RUN_BYTES = 32 << 20
+
+
+class TimeSorter:
+    def __init__(self, files: ExitStack) -> None:
+        self._files = files
+        self._runs: list[Iterator[Events]] = []
+        self._held: list[Events] = []
+        self._held_bytes = 0
+
+    def add(self, events: Events) -> None:
+        self._held.append(events)
+        self._held_bytes += events.get_total_buffer_size()
+        if self._held_bytes > RUN_BYTES:
+            self._spill()
+
+    def sorted(self) -> Iterator[Events]:
+        """Batches of one size, so that where they end does not depend on how the input was read."""
+        return _in_batches(_merged([*self._runs, _in_batches(_in_order(self._held))]))
+
+    def _spill(self) -> None:
+        # The file has no name, so no personal data is left behind, however the process ends.
+        file = self._files.enter_context(TemporaryFile())  # noqa: SIM115
+        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+        with pa.ipc.new_stream(file, self._held[0].schema, options=options) as writer:
+            for batch in _in_batches(_in_order(self._held)):
+                writer.write_batch(batch)
+        file.seek(0)
+        self._runs.append(iter(pa.ipc.open_stream(file, options=pa.ipc.IpcReadOptions(use_threads=False))))
+        self._held, self._held_bytes = [], 0
+
+
+def _in_order(batches: list[Events]) -> list[Events]:
+    if not batches:
+        return []
+    times = np.concatenate([batch["timestamp"].to_numpy() for batch in batches])
+    if (times[:-1] <= times[1:]).all():
+        return batches
+    return [pa.concat_batches(batches).take(times.argsort(kind="stable"))]
+
+
+def _merged(runs: list[Iterator[Events]]) -> Iterator[Events]:
+    """Each round gives out everything up to the end of whichever run's current batch ends first."""
+    heads = {run: batch for run, batches in enumerate(runs) if (batch := next(batches, None)) is not None}
+    times = {run: batch["timestamp"].to_numpy() for run, batch in heads.items()}
+    while heads:
+        bound, limiting = min((times[run][-1], run) for run in heads)
+        ready = []
+        for run in heads:
+            # Among equal times, earlier runs go first.
+            if count := times[run].searchsorted(bound, "right" if run <= limiting else "left"):
+                ready.append(heads[run].slice(0, count))
+                heads[run], times[run] = heads[run].slice(count), times[run][count:]
+        yield from _in_order(ready)
+        if (batch := next(runs[limiting], None)) is None:
+            del heads[limiting]
+        else:
+            heads[limiting], times[limiting] = batch, batch["timestamp"].to_numpy()
+
+
+def _in_batches(pieces: Iterable[Events]) -> Iterator[Events]:
+    held: list[Events] = []
+    room = BATCH_EVENTS
+    for piece in pieces:
+        while len(piece) >= room:
+            yield pa.concat_batches([*held, piece.slice(0, room)]) if held else piece.slice(0, room)
+            held, piece, room = [], piece.slice(room), BATCH_EVENTS
+        if len(piece):
+            held.append(piece)
+            room -= len(piece)
+    if held:
+        yield pa.concat_batches(held)

@@ -1,0 +1,134 @@
+"""One file's records, in the file's own order, and what each decodes to."""
+
+import lzma
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import orjson
+import pyarrow as pa
+
+from trailcast.errors import TrailcastError
+from trailcast.schemas.decoder import Decoder
+from trailcast.schemas.events import Decoded
+from trailcast.schemas.formats import Formats
+from trailcast.schemas.origin import FileOrigin
+from trailcast.schemas.records.columns import Rows
+from trailcast.schemas.records.sorter import Unread
+from trailcast.schemas.settings.input import InputSettings
+from trailcast.streams.files import tables, text
+from trailcast.streams.files.tables import BrokenRow, Table
+from trailcast.streams.files.text import Lines
+
+Chunk: TypeAlias = Lines | Table | BrokenRow
+
+_MISSING = {"missing_user": "user_id", "missing_action": "action"}
+
+
+class FileReader:
+    """`seen` counts the files of a run by their first record, which is what tells them apart in derived ids: a
+    name would give a file's first half other ids than the whole has."""
+
+    def __init__(self, path: Path, settings: InputSettings, decoder: Decoder, seen: Counter[str]) -> None:
+        self._path = path
+        self._settings = settings
+        self._decoder = decoder
+        self._formats = Formats(settings, str(path))
+        self._seen = seen
+        self._identity = ""
+
+    def __iter__(self) -> Iterator[Decoded]:
+        """Stops with an error if the whole file fails for one reason that a setting would put right."""
+        rejects: Counter[str] = Counter()
+        first_rejected, understood = None, False
+        for chunk in self.chunks():
+            decoded = self.decode(chunk)
+            understood = understood or bool(len(decoded.events) or decoded.drops)
+            first_rejected = first_rejected or next(iter(decoded.rejected), None)
+            rejects += decoded.rejects
+            yield decoded
+        if first_rejected and not understood and len(rejects) == 1:
+            self._explain(next(iter(rejects)), first_rejected)
+
+    def decode(self, chunk: Chunk) -> Decoded:
+        path = str(self._path)
+        if isinstance(chunk, BrokenRow):
+            return self._decoder.decode_unread([Unread(0, chunk.text, chunk.reject)], FileOrigin(path, [chunk.number]))
+        if not self._identity:
+            first = str(chunk.values[0]) if isinstance(chunk, Lines) else str([row[:1] for row in chunk.rows.columns])
+            self._identity = f"{self._seen[first]} {first}"
+            self._seen[first] += 1
+        origin = FileOrigin(path, chunk.numbers, self._identity)
+        if isinstance(chunk, Lines):
+            return self._decoder.decode(chunk.values, origin)
+        return self._decoder.decode_table(chunk.rows, origin)
+
+    def chunks(self) -> Iterator[Chunk]:
+        try:
+            yield from self._chunks()
+        except (OSError, EOFError, UnicodeError, lzma.LZMAError, pa.ArrowException) as error:
+            problem = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+            raise TrailcastError(f"cannot read {self._path}: {problem}") from None
+
+    def _chunks(self) -> Iterator[Chunk]:
+        is_parquet = self._path.suffix.lower() in (".parquet", ".pq")
+        with text.open_text(self._path, "utf-8" if is_parquet else self._settings.encoding) as file:
+            head = file.peek()
+            lines = text.first_lines(head)
+            if is_parquet or head.startswith(b"PAR1"):
+                for index, table in enumerate(tables.read_parquet(self._path)):
+                    if not index:
+                        self._check_columns(table.rows.column_names)
+                    yield table
+            elif not lines or (text.holds_record_lines(head) and not text.holds_json_document(lines)):
+                self._check_is_text(head)
+                yield from text.read_lines(file)
+            elif text.holds_json_document(lines):
+                self._check_is_text(head)
+                yield from text.read_json_document(file, self._path)
+            else:
+                self._check_is_text(head)
+                header = tables.find_header(head, lambda names: len(self._fields_in(names)))
+                self._check_columns(header.names)
+                yield from tables.read_csv(file, header, self._path)
+
+    def _check_is_text(self, head: bytes) -> None:
+        if head.startswith(b"PK\x03\x04"):
+            raise TrailcastError(f"{self._path} is a ZIP archive or a workbook; unpack it, or save it as CSV")
+        if head.startswith(b"Obj\x01"):
+            raise TrailcastError(f"{self._path} is Avro; export it as Parquet or JSON Lines")
+        if head.startswith((b"\xff\xfe", b"\xfe\xff", b"\x1f\x8b")) or head[:64].count(0) > 8:
+            raise TrailcastError(
+                f'{self._path} is not {self._settings.encoding} text; set input.encoding (such as "utf-16"), '
+                "or end a compressed file's name in .gz, .bz2, .xz, .zst or .lz4"
+            )
+
+    def _fields_in(self, columns: Sequence[str]) -> set[str]:
+        named = Rows(dict.fromkeys(columns, ()), 0)
+        fields = self._formats.of_table(columns).fields
+        return {name for name, places in fields.items() if any(named.values(at.path) is not None for at in places)}
+
+    def _check_columns(self, columns: Sequence[str]) -> None:
+        found = self._fields_in(columns)
+        who = {"user_id", "anonymous_id", *["ip"] * self._formats.of_table(columns).ids_from_addresses}
+        required = {"user_id": who, "action": {"action", "url", "event"}}
+        missing = [name for name, any_of in required.items() if found.isdisjoint(any_of)]
+        if missing := missing or sorted(self._formats.mapped_fields - found):
+            raise self._missing(missing, columns)
+
+    def _explain(self, kind: str, rejected: bytes) -> None:
+        first = orjson.loads(rejected)
+        if kind in _MISSING and isinstance(first["record"], dict):
+            raise self._missing([_MISSING[kind]], list(first["record"]))
+        if kind == "bad_timestamp":
+            raise TrailcastError(f"{self._path}:{first['source']['line']}: {first['reason']}")
+
+    def _missing(self, fields: Sequence[str], columns: Sequence[str]) -> TrailcastError:
+        names = [field.removeprefix("context:") for field in fields]
+        example = ", ".join(f'{name} = "COLUMN"' for name in names)
+        hint = ' (or url = "COLUMN", for addresses of pages)' * ("action" in names)
+        return TrailcastError(
+            f"{self._path} has no {' and no '.join(names)}. Its columns are: {', '.join(columns)[:600]}. "
+            f"Map them in a --config file, under [input]: fields = {{ {example} }}{hint}"
+        )
