@@ -1,21 +1,21 @@
 """Read-only looks at the model and at one visitor, for the contexts topic, the dashboard and the APIs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from trailcast.models.arrays import Keys, Records
+from trailcast.models.arrays import Keys, Record, Records
 from trailcast.models.contexts.usefulness import Verdict, is_useful
-from trailcast.models.keys import keys_of
+from trailcast.models.keys import key_of, keys_of
 from trailcast.models.trail import HISTORY, TRAIL, Steps
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import named_interests
 from trailcast.pipeline.sessions import walk
 from trailcast.pipeline.shard import Shard
 from trailcast.schemas.outputs import CategoryUsefulness, Community, Contexts, ContextUsefulness, NextAction
+from trailcast.schemas.views import Graph, Outlook, PathOutlook, Visitor
 
 _CATEGORIES_SHOWN = 20
 _INTERESTS_SHOWN = 10
@@ -42,39 +42,58 @@ def contexts_of(model: Model) -> Contexts:
     )
 
 
-def graph_of(model: Model, limit: int) -> dict[str, Any]:
-    """The busiest actions, and the transitions between them. An edge gives its ends by their index."""
+def graph_of(model: Model, limit: int) -> Graph:
     graph, found = model.graph(limit), model.communities
     labels = dict(zip(found.fitted["actions"].tolist(), found.labels.take(found.membership).to_pylist(), strict=True))
     nodes = zip(graph.actions.tolist(), _spell(model, graph.actions), graph.traffic.tolist(), strict=True)
     return {
         "nodes": [{"action": name, "traffic": traffic, "community": labels.get(key)} for key, name, traffic in nodes],
-        "edges": [{"source": source, "target": target, "probability": p} for source, target, p in graph.edges()],
+        "edges": [
+            {"source": source, "target": target, "probability": round(p, 4)} for source, target, p in graph.edges()
+        ],
     }
 
 
-def predict_path(model: Model, actions: Sequence[str]) -> dict[str, Any]:
+def predict_path(model: Model, actions: Sequence[str]) -> PathOutlook:
     """What would follow a session of these actions. Nothing is learned from it."""
-    trail = np.zeros(1, TRAIL)
-    walk(trail, keys_of(pa.array(actions, pa.string())), model.names.arrays, model.aligners)
-    return _outlook(model, trail)
+    trail, keys = np.zeros(1, TRAIL), keys_of(pa.array(actions, pa.string()))
+    walk(trail, keys, model.names.arrays, model.aligners)
+    unknown = [action for action, known in zip(actions, _spell(model, keys), strict=True) if not known]
+    return {**_outlook(model, trail), "unknown": list(dict.fromkeys(unknown))}
 
 
-def visitor_of(shard: Shard, visitor_id: str) -> dict[str, Any] | None:
-    """A visitor's latest session, what will follow it, and their interests. None if the shard does not know them."""
-    model, state = shard.model, shard.users.peek(visitor_id.encode())
-    if state is None or not state["visit"]["events"]:
-        return None
+def visitor_of(shard: Shard, visitor_id: str) -> Visitor | None:
+    """The visitor with this id, or a device in memory that this known user has used: whichever was seen last."""
+    states = [shard.users.peek(visitor_id.encode()), *_devices_in_memory(shard, visitor_id)]
+    known = [state for state in states if state is not None and state["visit"]["events"]]
+    return _describe(shard.model, max(known, key=lambda state: state["visit"]["last_time"])) if known else None
+
+
+def latest(visitors: Iterable[Visitor | None]) -> Visitor | None:
+    """Of what several shards know under one id, the most recent."""
+    return max(filter(None, visitors), key=lambda visitor: visitor["last_seen"], default=None)
+
+
+def _devices_in_memory(shard: Shard, user_id: str) -> Records:
+    """The store has no index by known user, as that would cost a write for every device."""
+    rows = shard.users.rows
+    return rows[np.flatnonzero(rows["visit"]["owner"] == key_of(user_id))]
+
+
+def _describe(model: Model, state: Record) -> Visitor:
     trail = state["trail"]
+    weights = [model.drift.interests(state["interests"])]
+    now, *earlier = (named_interests(each[:_INTERESTS_SHOWN], model.names) for each in weights)
     return {
         "last_seen": int(state["visit"]["last_time"]),
         "path": _spell(model, trail["history"][: min(trail["length"], HISTORY)][::-1]),
         **_outlook(model, np.array([trail], TRAIL)),
-        "interests": named_interests(model.drift.interests(state["interests"])[:_INTERESTS_SHOWN], model.names),
+        "interests": now,
+        "earlier_interests": earlier[::-1],
     }
 
 
-def _outlook(model: Model, trail: Records) -> dict[str, Any]:
+def _outlook(model: Model, trail: Records) -> Outlook:
     standing = Steps(trail, trail, np.zeros(1, np.bool_), np.zeros(1, np.float32), np.zeros(1, np.int64))
     offers = model.predict(standing)
     options = zip(_spell(model, offers.actions[0]), offers.probabilities[0].tolist(), strict=True)

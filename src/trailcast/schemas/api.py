@@ -1,0 +1,74 @@
+"""What the HTTP API takes and gives, beside the published records and the views. Its OpenAPI is made from these."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from trailcast.schemas.outputs import DriftAlert
+from trailcast.schemas.views import Visitor
+
+Name = Annotated[str, Meta(min_length=1, max_length=4096)]
+
+
+class NoQuery(Struct, forbid_unknown_fields=True):
+    pass
+
+
+class UserQuery(Struct, forbid_unknown_fields=True):
+    id: Annotated[Name, Meta(description="A user id or an anonymous id.")]
+
+
+class PathQuery(Struct, forbid_unknown_fields=True):
+    action: Annotated[list[Name], Meta(min_length=1, max_length=100, description="Each step, oldest first.")]
+
+
+class Problem(Struct):
+    """Why a request got no answer."""
+
+    error: str
+
+
+class Search(Struct):
+    """The shards that one worker searched for a visitor, and what it found."""
+
+    shards: list[int]
+    visitor: Visitor | None
+
+
+class Totals(Struct):
+    """Events by what became of them, and drift alerts, since the process began."""
+
+    predicted: int = 0
+    rejected: int = 0
+    dropped: int = 0
+    alerts: int = 0
+
+
+class Second(Struct):
+    """One second's work. Of `scored` next steps, `hits` were the first choice. `time` is since the epoch."""
+
+    time: int
+    predicted: int
+    rejected: int
+    scored: int
+    hits: int
+    first_order_hits: int
+    lag: int | None
+
+
+class WorkerStatus(Struct):
+    """`lag` is in records, and null where there is no broker. `history` and `alerts` are oldest first."""
+
+    waiting_for: str | None
+    totals: Totals
+    lag: int | None
+    history: list[Second]
+    alerts: list[DriftAlert]
+
+
+class Status(Struct):
+    """Every worker that answered, the one asked first, and the size of that one's model."""
+
+    workers: list[WorkerStatus]
+    unreachable: list[str]
+    model: dict[str, float]

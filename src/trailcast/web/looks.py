@@ -1,0 +1,43 @@
+"""Rations looks at the pipeline, so that no number of readers can keep it from its work."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from trailcast.web.backend import Backend, Look, Seen, UnavailableError
+
+_AT_ONCE = 8
+_PATIENCE_SECONDS = 5
+_FRESH_SECONDS = 2
+
+
+class Looks:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._sharing = asyncio.Lock()
+        self._kept: dict[Look[Any], tuple[float, Any]] = {}
+
+    async def now(self, look: Look[Seen]) -> Seen:
+        async with _patiently(), self._turns:
+            return await self._backend.look(look)
+
+    async def recent(self, look: Look[Seen]) -> Seen:
+        """What this same function saw a moment ago, for whoever asked."""
+        async with _patiently(), self._sharing:
+            if look not in self._kept or time.monotonic() > self._kept[look][0]:
+                seen = await self._backend.look(look)
+                self._kept[look] = (time.monotonic() + _FRESH_SECONDS, seen)
+        kept: Seen = self._kept[look][1]
+        return kept
+
+
+@asynccontextmanager
+async def _patiently() -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            yield
+    except TimeoutError:
+        raise UnavailableError("the pipeline is too busy to answer") from None
