@@ -28,9 +28,9 @@ SECONDS = np.array([_SECONDS.get(page, 9) for page in PAGES])
 _NOVICE: dict[str, dict[str, float]] = {
     "entrance": {"home": 5, "search": 2, "offers": 1, "product": 2},
     "home": {"category": 5, "search": 2, "offers": 2, "bestsellers": 1, "help": 0.4},
-    "search": {"category": 4.5, "product": 3, "search": 1.5, "home": 1},
-    "category": {"product": 6, "bestsellers": 1.5, "offers": 1, "category": 1, "home": 0.5},
-    "product": {"category": 4, "product": 2.5, "reviews": 1.5, "size-guide": 0.7, "search": 1, "home": 0.5},
+    "search": {"category": 4.8, "product": 3, "search": 1.5, "home": 0.7},
+    "category": {"product": 5.2, "search": 2.6, "bestsellers": 0.8, "offers": 0.6, "category": 0.5, "home": 0.3},
+    "product": {"category": 4.2, "search": 2.2, "product": 2, "reviews": 1, "size-guide": 0.5, "home": 0.3},
     "cart": {"category": 4, "home": 2, "offers": 2, "product": 1},
     "checkout": {"home": 5, "offers": 3, "help": 1},
     "offers": {"product": 5, "bestsellers": 2, "category": 2, "home": 1},
@@ -40,18 +40,18 @@ _NOVICE: dict[str, dict[str, float]] = {
     "help": {"home": 6, "search": 3},
 }
 _EXPERT: dict[str, dict[str, float]] = {
-    "entrance": {"advanced-search": 6, "price-history": 1, "search": 2, "home": 1},
+    "entrance": {"advanced-search": 7, "price-history": 1, "search": 1, "home": 1},
     "home": {"search": 5, "advanced-search": 4, "category": 1},
-    "search": {"product": 5, "category": 2, "filters": 3},
-    "category": {"search": 4, "product": 3, "filters": 3},
-    "product": {"search": 4, "product": 2, "category": 1.5, "specifications": 1.5, "compare": 1},
+    "search": {"product": 5.2, "category": 2.5, "search": 1.5, "home": 0.3, "filters": 0.5},
+    "category": {"search": 5.4, "product": 2.8, "category": 0.5, "bestsellers": 0.5, "offers": 0.4, "filters": 0.4},
+    "product": {"search": 4.6, "product": 2, "category": 1.9, "reviews": 0.8, "specifications": 0.4, "compare": 0.3},
     "cart": {"search": 5, "advanced-search": 3, "product": 1},
     "checkout": {"search": 3, "advanced-search": 3, "home": 1},
-    "advanced-search": {"filters": 7, "compare": 1.5, "product": 1.5},
-    "filters": {"compare": 5, "advanced-search": 2, "product": 3},
-    "compare": {"specifications": 5, "price-history": 2, "filters": 1, "product": 2},
-    "specifications": {"price-history": 5, "compare": 2, "product": 3},
-    "price-history": {"product": 4, "compare": 3, "advanced-search": 3},
+    "advanced-search": {"filters": 6, "compare": 1.5, "product": 2.5},
+    "filters": {"compare": 4.5, "advanced-search": 1.5, "product": 4},
+    "compare": {"specifications": 4.2, "price-history": 1.5, "filters": 0.8, "product": 3.5},
+    "specifications": {"price-history": 4.5, "compare": 1.5, "product": 4},
+    "price-history": {"product": 6, "compare": 2, "advanced-search": 2},
 }
 
 

@@ -46,11 +46,12 @@ class _Sample:
         return self.counts @ members + self.prior[:, None], (self.totals @ members)[self.rows] + np.float32(_SHRINKAGE)
 
 
-def fit(sessions: Sequence[Sequence[int] | Keys], previous: Arrays, seed: int = 0) -> Arrays:
+def fit(sessions: Sequence[Sequence[int] | Keys], previous: Arrays, seed: int = 0, *, afresh: bool = False) -> Arrays:
     """Cluster sessions of action keys.
 
     Every cluster has counts that were learned under its name. So the previous clusters are only brought up to date,
     unless the new ones are clearly better; then each takes the place of the one that it most resembles.
+    A fit that is `afresh` takes nothing from the previous clusters but their numbers.
     """
     usable = [session[:HISTORY] for session in sessions if len(session) > 1]
     if len(usable) < MAX_CLUSTERS:
@@ -59,7 +60,7 @@ def fit(sessions: Sequence[Sequence[int] | Keys], previous: Arrays, seed: int = 
     former = _classify(sample, previous)
     merged, merged_loss = _settle(sample, agglomerate(sample.counts, sample.row_starts, sample.prior, MAX_CLUSTERS))
     kept, kept_loss = _settle(sample, former)
-    keeps = previous["shares"].any() and merged_loss > kept_loss * (1 - _WORTH_A_CHANGE)
+    keeps = not afresh and previous["shares"].any() and merged_loss > kept_loss * (1 - _WORTH_A_CHANGE)
     clusters = kept if keeps else _identify(merged, former)
     above, below = sample.by_cluster(clusters)
     return {"transitions": sample.transitions, "logs": np.log(above / below), "shares": _shares(clusters)}
