@@ -56,7 +56,7 @@ def membership(code: int, field: int, side: int) -> tuple[int, float]:
 @inner
 def learn(sets: Records, user: Record, topic: Key) -> None:
     for index in range(2 * _FIELDS):
-        which, degree = membership(np.int64(user.background[index >> 1]), index >> 1, index & 1)  # type: ignore[arg-type]
+        which, degree = membership(user.background[index >> 1], index >> 1, index & 1)
         if degree > 0:
             peers = sets[which]
             tally.add(peers.topics, peers.weights, topic, degree)
@@ -64,6 +64,20 @@ def learn(sets: Records, user: Record, topic: Key) -> None:
             if peers.total > _MEMORY:
                 tally.fade(peers.weights, 0.5)
                 peers.total *= 0.5
+
+
+@inner
+def appeal(sets: Records, user: Record, tag: int, popularity: float) -> float:
+    """How many times as often the user's peers read a topic as everyone does; near 1 when little is known."""
+    share, degrees = popularity, 1.0
+    for index in range(2 * _FIELDS):
+        which, degree = membership(user.background[index >> 1], index >> 1, index & 1)
+        if degree > 0:
+            peers = sets[which]
+            read = tally.weight_of(peers.topics, peers.weights, tag)
+            share += degree * (read + _HALF_TRUSTED * popularity) / (peers.total + _HALF_TRUSTED)
+            degrees += degree
+    return share / degrees / popularity
 
 
 def background_weights(sets: Records, user: Record) -> list[tuple[int, float]]:

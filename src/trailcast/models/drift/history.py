@@ -8,37 +8,47 @@ from numpy.typing import NDArray
 from trailcast.compiled import inner
 from trailcast.models.arrays import Key, Record
 from trailcast.models.drift import steps, tally
+from trailcast.models.drift.hsmm import DURATIONS, STATES
 from trailcast.models.lanes import WIDTH
 
 REACH = 64
 PATH = 16
 LASTING = 12
-STATES, DURATIONS = 3, 4
-_LASTING_KEEP = 0.998
+_LASTING_KEEP = 0.999
 
-USER = np.dtype(
+HISTORY = np.dtype(
     [
         # Steps since the visitor was new, or since their profile last settled.
         ("length", np.int32),
-        ("score", np.float32),
-        ("background", np.uint8, 6),
-        # 0, or 1 more than the steps since an alert whose change has not yet settled.
-        ("alerted", np.int16),
-        ("quiet_until", np.int64),
-        # The highest threshold that the present rise of the score has crossed.
-        ("crest", np.float32),
-        # The latest steps and the keys of their topics, newest first.
-        ("steps", np.uint32, REACH),
-        ("path", np.int64, PATH),
-        # The attention that the steps before `path` drew: by topic, and in all.
+        # The attention that the steps before the latest `PATH` drew: in all, and by topic.
+        ("lasting_total", np.float32),
         ("lasting_topics", np.int64, LASTING),
         ("lasting_weights", np.float32, LASTING),
-        ("lasting_total", np.float32),
+        # Newest first.
+        ("steps", np.uint32, REACH),
+        ("background", np.uint8, 6),
+        # A random number, which gives the visitor a place in the sample that refits learn from.
+        ("lot", np.uint16),
+    ]
+)
+USER = np.dtype(
+    [
+        *HISTORY.descr,
+        # The keys of the latest steps' topics.
+        ("path", np.int64, PATH),
+        ("score", np.float32),
+        # The highest threshold that the present rise of the score has crossed.
+        ("crest", np.float32),
+        ("quiet_until", np.int64),
+        # 0, or 1 more than the steps since an alert whose change has not yet settled.
+        ("alerted", np.int32),
+        # The average log-likelihood's distance from its reference; the stable and drifted HSMM's forward variables.
+        ("deviation", np.float32),
+        ("forward", np.float32, (2, STATES, DURATIONS)),
+        # The log-odds of a gradual change.
+        ("erosion", np.float32),
         # The log-likelihood ratio for a new segment of each length.
         ("segments", np.float32, WIDTH),
-        # For the stable and the drifted HSMM: the forward variables, and the average log-likelihood.
-        ("forward", np.float32, (2, STATES, DURATIONS)),
-        ("likelihood", np.float32, 2),
     ],
     align=True,
 )
@@ -63,16 +73,39 @@ def held(user: Record) -> int:
 
 
 @inner
+def attention_on(user: Record, tag: int, first: int, last: int) -> float:
+    """The attention that a topic drew in a range of ages."""
+    halves = np.int32(0)
+    for age in range(first, last):
+        step = user.steps[np.uint64(age)]
+        halves = np.int32(halves + steps.halves(step) * (np.int32(steps.tag(step)) == np.int32(tag)))
+    return 0.5 * float(halves)
+
+
+@inner
+def distant_weight(user: Record, slot: int) -> float:
+    """The part of a lasting interest that comes from steps which are out of reach."""
+    within_reach = attention_on(user, steps.tag_of(user.lasting_topics[slot]), PATH, REACH)
+    return max(user.lasting_weights[slot] - within_reach, 0.0)
+
+
+@inner
+def distant_total(user: Record) -> float:
+    halves = 0
+    for age in range(PATH, REACH):
+        halves += steps.halves(user.steps[age])
+    return max(user.lasting_total - 0.5 * halves, 0.0)
+
+
+@inner
 def settle(user: Record) -> None:
     """Forget all but the latest path, so that the profile starts again from the new interests."""
     user.length = PATH
-    user.lasting_total = 0
+    user.lasting_total = user.deviation = 0
     for age in range(PATH, REACH):
         user.steps[age] = 0
     for slot in range(LASTING):
         user.lasting_topics[slot] = user.lasting_weights[slot] = 0
-    for lane in range(WIDTH):
-        user.segments[lane] = 0
 
 
 @inner

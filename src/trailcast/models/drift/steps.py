@@ -2,15 +2,17 @@
 
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from trailcast.compiled import inner
 from trailcast.models.arrays import Key
 
 Step: TypeAlias = Any
 
-PAUSES = 6
+PAUSES = 8
 NEW_SESSION = 0
 """The class of pause before a session's first step. The others rise with the seconds since the step before."""
-_PAUSE_LIMITS = (2.0, 8.0, 30.0, 120.0)
+_PAUSE_LIMITS = (2.0, 5.0, 12.0, 30.0, 75.0, 200.0)
 _PAUSE_BITS = 0xE0
 _DELIBERATE_BIT = 0x10
 _ATTENTION_BITS = 0x0F
@@ -24,7 +26,13 @@ def pack(topic: Key, pause: int, attention: float) -> Step:
 @inner
 def attend(step: Step, attention: float) -> Step:
     """The step with more attention, which is counted in halves up to 7.5."""
-    return step & ~_ATTENTION_BITS | min((step & _ATTENTION_BITS) + int(2 * attention + 0.5), _ATTENTION_BITS)
+    return step & ~_ATTENTION_BITS | min(halves(step) + int(2 * attention + 0.5), _ATTENTION_BITS)
+
+
+@inner
+def time_on_page(pause: int) -> float:
+    """The attention that a step earns by the pause after it: a half from 30 seconds on, and 1 from 75."""
+    return 0.5 * min(max(pause - 4, 0), 2)
 
 
 @inner
@@ -70,4 +78,9 @@ def deliberate(step: Step) -> Any:
 
 @inner
 def attention(step: Step) -> Any:
-    return (step & _ATTENTION_BITS) * 0.5
+    return halves(step) * np.float32(0.5)
+
+
+@inner
+def halves(step: Step) -> Any:
+    return step & _ATTENTION_BITS

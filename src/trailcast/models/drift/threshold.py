@@ -20,6 +20,9 @@ _FIRST_ALERTS = 2
 _REMEMBERED_ALERTS = 1000
 _RECALIBRATE_EVERY = 128
 _FEWEST_SPLICES = 0.2
+# Where splices look like ordinary wandering, so do true changes, and few alerts may be put down to them. More may
+# be, in multiples of the false ones allowed, as splices reach a score that chance almost never does.
+_ALWAYS_TRUSTED, _TRUSTED_IF_CLEAR, _CLEAR = 0.7, 10.0, 8.0
 
 _CALIBRATION = np.dtype(
     [
@@ -29,6 +32,9 @@ _CALIBRATION = np.dtype(
         ("allowed", np.float64),
         ("crossings", np.float64, len(LEVELS)),
         ("events", np.int64),
+        # Which refit makes the scores, and the share of its splices that reach each level.
+        ("edition", np.int64),
+        ("caught", np.float64, len(LEVELS)),
     ]
 )
 
@@ -43,16 +49,19 @@ def first_calibration(events_per_alert: int) -> Records:
     return calibration
 
 
-def discount(calibration: Records) -> None:
+def adopt(calibration: Records, edition: int, caught: Floats) -> None:
     """Trust the counts less, because a refit has changed the score."""
+    if calibration["edition"][0] == edition:
+        return
+    calibration["edition"], calibration["caught"] = edition, caught
     keep = max(0.5, min(_FIRST_ALERTS / calibration["allowed"][0], 1))
     calibration["allowed"] *= keep
     calibration["crossings"] *= keep
 
 
 @inner
-def observe(calibration: Record, user: Record, caught: Floats) -> None:
-    """Count a scored event. `caught` is the share of splices that reach each level."""
+def observe(calibration: Record, user: Record) -> None:
+    """Count a scored event."""
     if user.score > user.crest:
         for level in range(_levels_up_to(user.crest), _levels_up_to(user.score)):
             calibration.crossings[level] += 1
@@ -60,7 +69,7 @@ def observe(calibration: Record, user: Record, caught: Floats) -> None:
     calibration.allowed += 1 / calibration.events_per_alert
     calibration.events += 1
     if calibration.events % _RECALIBRATE_EVERY == 0:
-        _recalibrate(calibration, caught)
+        _recalibrate(calibration)
 
 
 @inner
@@ -69,11 +78,12 @@ def _levels_up_to(score: float) -> int:
 
 
 @inner
-def _recalibrate(calibration: Record, caught: Floats) -> None:
-    crossings = calibration.crossings
+def _recalibrate(calibration: Record) -> None:
+    crossings, caught = calibration.crossings, calibration.caught
     changes = _true_changes(crossings, caught)
+    most_true = calibration.allowed * (_ALWAYS_TRUSTED + _TRUSTED_IF_CLEAR * caught[_levels_up_to(_CLEAR)])
     level = len(LEVELS) - 1
-    while level > 0 and crossings[level - 1] - changes * caught[level - 1] <= calibration.allowed:
+    while level > 0 and crossings[level - 1] - min(changes * caught[level - 1], most_true) <= calibration.allowed:
         level -= 1
     # If even the lowest level is crossed too seldom, the scores say nothing of where to put the threshold.
     if level > 0:

@@ -1,0 +1,94 @@
+"""Evidence of a gradual change: how far the steps within reach have moved from the interests of the distant past.
+
+A slow change never looks like a new segment, since each step resembles the last few dozen. A logistic regression
+weighs the overlaps. It learns from visitors whose distant past is mostly swapped for someone else's.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import expit
+
+from trailcast.compiled import compiled, inner
+from trailcast.models.arrays import Floats, Ints, Record, Records
+from trailcast.models.drift import history, steps
+from trailcast.models.drift.history import LASTING, REACH
+from trailcast.models.drift.topics import Topics, row_of
+from trailcast.models.lanes import fill, load, sqrt, total
+
+MIN_STEPS = REACH + 32
+EVERY = 4
+"""Slow evidence need not be weighed at every step."""
+OVERLAPS = 6
+_CONSTANT, _WITH_HALF, _WITH_ALL, _OF_TASTES, _MOST_POSSIBLE, _DEPTH = range(OVERLAPS)
+_RIDGE = 0.02
+_FEWEST_HISTORIES = 32
+_PRIOR = -1.0
+
+
+def first_weights() -> Floats:
+    weights = np.zeros(OVERLAPS, np.float32)
+    weights[[_CONSTANT, _WITH_HALF, _WITH_ALL, _MOST_POSSIBLE]] = -4, -10, -10, 20
+    return weights
+
+
+@inner
+def weigh(user: Record, topics: Topics, weights: Floats, overlaps: Floats) -> float:
+    """The log-odds of a gradual change."""
+    _measure(user, user, topics, overlaps)
+    odds = _PRIOR
+    for index in range(OVERLAPS):
+        odds += weights[index] * overlaps[index]
+    return odds
+
+
+def refit(weights: Floats, histories: Records, topics: Topics, random: np.random.Generator) -> Floats:
+    histories = histories[histories["length"] >= MIN_STEPS]
+    if len(histories) < _FEWEST_HISTORIES:
+        return weights
+    overlaps = np.zeros((len(histories), 2, OVERLAPS), np.float32)
+    _measure_pairs(histories, random.permutation(len(histories)), topics, overlaps)
+    overlaps[:, 1] += random.uniform(0, 0.5, (len(histories), 1)) * (overlaps[:, 0] - overlaps[:, 1])
+    return _regress(overlaps.reshape(-1, OVERLAPS).astype(np.float64), np.tile([0, 1], len(histories)))
+
+
+def _regress(inputs: Floats, labels: Ints) -> Floats:
+    """Logistic regression with a ridge, by Newton's method."""
+    weights = np.zeros(inputs.shape[1])
+    for _ in range(8):
+        chances = expit(inputs @ weights)
+        curvature = (inputs.T * chances * (1 - chances)) @ inputs + _RIDGE * np.eye(len(weights))
+        weights -= np.linalg.solve(curvature, inputs.T @ (chances - labels) + _RIDGE * weights)
+    return weights.astype(np.float32)
+
+
+@compiled
+def _measure_pairs(histories: Records, others: Ints, topics: Topics, overlaps: Floats) -> None:
+    for index in range(len(histories)):
+        for swapped in range(2):
+            _measure(histories[index], histories[others[index] if swapped else index], topics, overlaps[index, swapped])
+
+
+@inner
+def _measure(now: Record, past: Record, topics: Topics, overlaps: Floats) -> None:
+    """Bhattacharyya coefficients between one history's steps and another's distant interests."""
+    attention, recent_tastes = 0.0, fill(0.0)
+    for age in range(REACH):
+        attention += steps.attention(now.steps[age])
+        recent_tastes += load(topics.tastes, row_of(topics, steps.tag(now.steps[age])))
+    with_half = with_all = named = 0.0
+    distant_tastes = fill(1e-6)
+    for slot in range(LASTING):
+        tag, weight = steps.tag_of(past.lasting_topics[slot]), history.distant_weight(past, slot)
+        in_half = history.attention_on(now, tag, 0, REACH // 2)
+        with_half += math.sqrt(weight * 2 * in_half)
+        with_all += math.sqrt(weight * (in_half + history.attention_on(now, tag, REACH // 2, REACH)))
+        named += weight
+        distant_tastes += load(topics.tastes, row_of(topics, tag)) * weight
+    distant = max(history.distant_total(past), named) + 1
+    overlaps[_CONSTANT] = 1
+    overlaps[_WITH_HALF] = with_half / math.sqrt(distant * attention)
+    overlaps[_WITH_ALL] = with_all / math.sqrt(distant * attention)
+    overlaps[_OF_TASTES] = total(sqrt(recent_tastes * distant_tastes)) / math.sqrt(REACH * total(distant_tastes))
+    overlaps[_MOST_POSSIBLE] = math.sqrt(named / distant)
+    overlaps[_DEPTH] = 1 / math.sqrt(distant)

@@ -1,0 +1,46 @@
+"""A bounded sample of recent histories, for refits to learn from. A newer history takes an older one's place."""
+
+import numpy as np
+
+from trailcast.compiled import inner
+from trailcast.models.arrays import Ints, Record, Records
+from trailcast.models.drift.history import HISTORY, REACH
+from trailcast.models.keys import combine
+
+_SIZE = 4096
+_FEWEST_STEPS = 24
+_EVERY = 4
+_WORDS = HISTORY.itemsize // 8
+
+
+def empty_sample() -> Ints:
+    """Histories as rows of words, which can be copied straight from the head of a user's record."""
+    return np.zeros((_SIZE, _WORDS), np.int64)
+
+
+def histories_in(sample: Ints) -> Records:
+    return sample.compress(sample[:, 0] != 0, axis=0).view(HISTORY).ravel()
+
+
+@inner
+def offer(sample: Ints, user: Record, words: Ints) -> bool:
+    """Keep a copy of a history now and then. True if one was kept."""
+    if user.length < _FEWEST_STEPS or user.length % _EVERY or user.alerted:
+        return False
+    place = _place(user)
+    for word in range(_WORDS):
+        sample[place, word] = words[word]
+    return True
+
+
+@inner
+def withdraw(sample: Ints, user: Record) -> None:
+    """Drop the copy of a history that has turned out not to be normal."""
+    for word in range(_WORDS):
+        sample[_place(user), word] = 0
+
+
+@inner
+def _place(user: Record) -> int:
+    """A visitor keeps one place until all the steps in it have been replaced."""
+    return (combine(np.int64(user.lot), (user.length - 1) // REACH) >> 8) % _SIZE  # type: ignore[no-any-return]

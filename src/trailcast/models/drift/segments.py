@@ -1,0 +1,122 @@
+"""Evidence of a sudden change: for each of the latest steps, the log-likelihood ratio that a new segment began there.
+
+A small network turns a step's clues into its term of each ratio. It learns from splices, by making the running sum
+of its terms tell them from histories that went on unchanged.
+"""
+
+import math
+
+import numpy as np
+
+from trailcast.compiled import compiled, inner
+from trailcast.models.arrays import Flags, Floats, Ints, Record
+from trailcast.models.drift import history
+from trailcast.models.drift.clues import CLUES, CONSTANT, LANES, UNSEEN_BEFORE
+from trailcast.models.lanes import WIDTH, Lanes, exceeds, fill, first_equal, largest, load, maximum, store, total
+from trailcast.models.maths import exp
+from trailcast.models.table import aligned_zeros
+
+HORIZON = 20
+"""The score is most alert to a change that is this many steps old."""
+
+# Short excursions are common and older changes have had their chance, so both need more evidence.
+_AGE_PRIOR = np.where(LANES < HORIZON, 0.3 * (LANES + 1 - HORIZON), -2.0 - 0.1 * (LANES - HORIZON)).astype(np.float32)
+_IMPOSSIBLE = 1000.0
+
+# The network has a row of weights for each hidden unit, whose last is the unit's output weight, and a linear row.
+_HIDDEN = 8
+_LINEAR, _OUTPUT = _HIDDEN, CLUES
+_BATCH, _EPOCHS, _MOST_UPDATES = 32, 12, 500
+_RATE, _DECAY = 0.01, 0.6
+_UNJUDGED_STEPS = 4
+
+
+def first_network() -> Floats:
+    """Until there are splices to learn from, a topic that the old steps lack speaks for a change."""
+    network = np.random.default_rng(0).normal(0, 0.2, (_HIDDEN + 1, CLUES + 1)).astype(np.float32)
+    network[_LINEAR] = network[:, _OUTPUT] = 0
+    network[_LINEAR, [CONSTANT, UNSEEN_BEFORE]] = -0.25, 0.7
+    return network
+
+
+@inner
+def weigh(user: Record, network: Floats, clues: Floats, min_steps: int) -> tuple[float, int]:
+    """Add a step to every segment. Returns the log-odds of a change, and the likeliest one's age in steps."""
+    terms = _activation(network, _LINEAR, clues)
+    for unit in range(_HIDDEN):
+        terms += maximum(_activation(network, unit, clues), 0.0) * network[unit, _OUTPUT]
+    history.push(user.segments, 0)
+    ratios = load(user.segments, 0) + terms
+    store(user.segments, 0, ratios)
+    odds = ratios + load(_AGE_PRIOR, 0) - exceeds(load(LANES, 0), user.length - min_steps) * _IMPOSSIBLE
+    best = largest(odds)
+    return best + math.log(total(exp(odds - best))), first_equal(odds, best) + 1
+
+
+def train(network: Floats, examples: Floats, lengths: Ints, spliced: Flags, random: np.random.Generator) -> Floats:
+    """Improve the network by AdamW. An example holds the clues of one segment's steps, a step in each lane."""
+    network = network.copy()
+    gradient, mean, square = np.zeros((3, *network.shape), np.float32)
+    work = aligned_zeros((network.size + _HIDDEN + 1, WIDTH), np.float32)
+    updates = min(_EPOCHS * len(examples) // _BATCH, _MOST_UPDATES)
+    for update, batch in enumerate(random.integers(len(examples), size=(updates, _BATCH))):
+        _differentiate(network, examples, lengths, spliced, batch, work[: _HIDDEN + 1], work[_HIDDEN + 1 :], gradient)
+        mean += 0.1 * (gradient - mean)
+        square += 0.01 * (gradient**2 - square)
+        direction = mean / (np.sqrt(square / (1 - 0.99 ** (update + 1))) + 1e-6)
+        network -= _RATE * (1 - update / updates) * (direction + _DECAY * network)
+    return network
+
+
+@inner
+def _activation(network: Floats, unit: int, clues: Floats) -> Lanes:
+    activation = fill(0.0)
+    for clue in range(CLUES):
+        activation += load(clues, clue) * network[unit, clue]
+    return activation
+
+
+@compiled
+def _differentiate(
+    network: Floats,
+    examples: Floats,
+    lengths: Ints,
+    spliced: Flags,
+    batch: Ints,
+    units: Floats,
+    sums: Floats,
+    gradient: Floats,
+) -> None:
+    """The gradient of a batch's logistic loss. `sums` gathers it lane by lane, and is left all zeros."""
+    for example in batch:
+        clues = examples[example]
+        terms = _activation(network, _LINEAR, clues)
+        for unit in range(_HIDDEN):
+            store(units, unit, maximum(_activation(network, unit, clues), 0.0))
+            terms += load(units, unit) * network[unit, _OUTPUT]
+        errors = _errors(terms, lengths[example], spliced[example], units)
+        for unit in range(_HIDDEN + 1):
+            first, blame = unit * (CLUES + 1), errors
+            if unit != _LINEAR:
+                store(sums, first + _OUTPUT, load(sums, first + _OUTPUT) + errors * load(units, unit))
+                blame = errors * exceeds(load(units, unit), 0.0) * network[unit, _OUTPUT]
+            for clue in range(CLUES):
+                store(sums, first + clue, load(sums, first + clue) + blame * load(clues, clue))
+    for weight in range(len(sums)):
+        gradient[weight // (CLUES + 1), weight % (CLUES + 1)] = total(load(sums, weight))
+        store(sums, weight, fill(0.0))
+
+
+@inner
+def _errors(terms: Lanes, length: int, spliced: bool, units: Floats) -> Lanes:
+    """The loss's slope in each step's term, which is part of the running sum at that step and every later one."""
+    store(units, _LINEAR, terms)
+    running = units[_LINEAR]
+    for step in range(1, WIDTH):
+        running[step] += running[step - 1]
+    judged = exceeds(length, load(LANES, 0)) * exceeds(load(LANES, 0) + 1.0, _UNJUDGED_STEPS)
+    doubt = exp(0.0 - maximum(load(units, _LINEAR), -30.0))
+    store(units, _LINEAR, (1.0 / (doubt + 1.0) - spliced) * judged)
+    for step in range(WIDTH - 2, -1, -1):
+        running[step] += running[step + 1]
+    return load(units, _LINEAR)

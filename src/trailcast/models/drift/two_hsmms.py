@@ -1,0 +1,86 @@
+"""The paper's detector: one HSMM of stable behaviour and one of drifted, for each group of similar users.
+
+The models observe a step's pause, and its topic by the standing that it has among the user's own interests. So
+one small model serves ten topics or ten thousand, and can tell a user who has changed from one who never did.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trailcast.compiled import inner
+from trailcast.models.arrays import Floats, Ints, Record, Records
+from trailcast.models.drift import hsmm
+from trailcast.models.drift.history import LASTING
+from trailcast.models.drift.steps import PAUSES
+
+PAIR = np.dtype([("stable", hsmm.HSMM), ("drifted", hsmm.HSMM), ("reference", np.float32)])
+GROUPS = 3
+AVERAGED_STEPS = 16
+
+_AKIN, _FOREIGN, _MINOR, _MAJOR, _SAME_KNOWN, _SAME_NEW = range(6)
+_MAJOR_SHARE = 0.15
+_EM_ROUNDS = 2
+_EM_SEQUENCES = 256
+
+
+def first_pairs() -> Records:
+    """A start for EM: a state of known topics, one of new ones, and one of staying. Drift leans to new topics."""
+    counts = np.zeros((GROUPS, 2), hsmm.HSMM)
+    stable = np.array([[1, 1, 8, 8, 2, 1], [4, 4, 2, 2, 1, 2], [1, 1, 2, 2, 8, 2]])
+    counts["emission"] = np.repeat([stable, stable * [2, 3, 1, 1, 1, 3]], PAUSES, axis=-1)
+    pairs = np.zeros(GROUPS, PAIR)
+    pairs["stable"], pairs["drifted"] = hsmm.from_counts(counts).T
+    return pairs
+
+
+@inner
+def symbol_of(share: float, affinity: float, repeats: bool, pause: int) -> int:
+    """An observation, from the topic's share of the user's earlier attention and its affinity to their topics."""
+    if repeats:
+        standing = _SAME_KNOWN if share > 0 else _SAME_NEW
+    elif share > 0:
+        standing = _MAJOR if share > _MAJOR_SHARE else _MINOR
+    else:
+        standing = _AKIN if affinity > 1 else _FOREIGN
+    return standing * PAUSES + pause
+
+
+@inner
+def group_of(user: Record) -> int:
+    """Users are alike by how broad their lasting interests are: about one topic, a few, or many."""
+    squares = 0.0
+    for slot in range(LASTING):
+        squares += user.lasting_weights[slot] ** 2
+    breadth = user.lasting_total**2 / (squares + 1e-6)
+    return int(breadth > 2) + int(breadth > 5)
+
+
+@inner
+def observe(pair: Record, user: Record, symbol: int) -> float:
+    """Filter a step through both models, and return how far its log-likelihood ratio lies from the reference."""
+    drifted, stable = (
+        hsmm.advance(pair.drifted, user.forward[1], symbol),
+        hsmm.advance(pair.stable, user.forward[0], symbol),
+    )
+    deviation = math.log(drifted / stable) - pair.reference
+    user.deviation += (deviation - user.deviation) / AVERAGED_STEPS
+    return deviation  # type: ignore[no-any-return]
+
+
+def refit(
+    pairs: Records, symbols: NDArray[np.int8], groups: Ints, spliced: NDArray[np.bool_]
+) -> tuple[Records, Floats]:
+    """Better models, and what `observe` would have returned for each symbol under them."""
+    pairs, deviations = pairs.copy(), np.zeros(symbols.shape, np.float32)
+    for group in np.unique(groups):
+        pair, own, changed = pairs[group : group + 1], symbols[groups == group], spliced[groups == group]
+        likelihoods = {}
+        for name, sequences in (("stable", own[~changed]), ("drifted", own[changed])):
+            pair[name] = model = hsmm.fit(pair[name].copy(), sequences[:_EM_SEQUENCES], _EM_ROUNDS)
+            likelihoods[name] = hsmm.log_likelihoods(model, own)
+        ratios = likelihoods["drifted"] - likelihoods["stable"]
+        pair["reference"] = ratios[~changed].sum() / max(np.count_nonzero(own[~changed] != hsmm.END), 1)
+        deviations[groups == group] = ratios - pair["reference"]
+    return pairs, deviations
