@@ -14,6 +14,8 @@ import numpy as np
 from trailcast.compiled import compiled, inner
 from trailcast.models.arrays import Floats, Ints, Key, Keys, Record, Records
 from trailcast.models.keys import combine
+from trailcast.models.lanes import WIDTH, Lanes, load
+from trailcast.models.maths import exp
 from trailcast.models.table import Table, claim, expect, find
 
 BEST = 14
@@ -35,8 +37,8 @@ CHANGE = np.dtype([("row", "i8"), ("action", "i8"), ("count", "i8"), ("weight", 
 EVIDENCE = 0
 
 # The kinds of row, held in the two lowest bits of its key, and how much of its weight each loses with every visit.
-FIRST_ORDER, SLOW, QUICK, STEADY = range(4)
-FADE = np.array([1 / 8192, 1 / 8192, 1 / 24, 0], np.float32)
+FIRST_ORDER, SLOW, QUICK = range(3)
+FADE = np.array([1 / 8192, 1 / 8192, 1 / 24], np.float32)
 _KIND_BITS = 3
 _TICKS_PER_VISIT = 16
 _LOOK_AHEAD = 8
@@ -90,6 +92,17 @@ def weight_of(counts: Counts, row: Record, action: Key) -> float:
 
 
 @inner
+def weights_of(counts: Counts, row: Record, actions: Keys, scratch: Floats) -> Lanes:
+    """`weight_of` for an action in each lane. It overwrites two rows of scratch."""
+    for lane in range(WIDTH):
+        expect(counts.cells, combine(row.key, actions[lane]))
+    for lane in range(WIDTH):
+        cell = counts.cells[find(counts.cells, combine(row.key, actions[lane]))]
+        scratch[0, lane], scratch[1, lane] = cell.weight, _ticks_since(cell, row)
+    return load(scratch, 0) * exp(load(scratch, 1) * (FADE[kind_of(row.key)] / -_TICKS_PER_VISIT))
+
+
+@inner
 def note(counts: Counts, row: Key, action: Key, count: int, weight: float) -> None:
     """Queue an addition. Its memory is fetched meanwhile, and `apply_noted` makes it."""
     change = counts.log[counts.progress[1]]
@@ -118,8 +131,13 @@ def remaining(fade: float) -> float:
 
 
 @inner
+def _ticks_since(cell: Record, row: Record) -> np.float32:
+    return np.float32((np.int64(row.clock) - np.int64(cell.clock)) & 0xFFFFFFFF)
+
+
+@inner
 def _faded(cell: Record, row: Record) -> float:
-    ticks = np.float32((np.int64(row.clock) - np.int64(cell.clock)) & 0xFFFFFFFF)
+    ticks = _ticks_since(cell, row)
     return float(cell.weight * remaining(ticks * FADE[kind_of(row.key)] * np.float32(1 / _TICKS_PER_VISIT)))
 
 

@@ -81,24 +81,6 @@ def observe(knowledge: Knowledge, steps: Steps, event: int, offers: Offers) -> N
 
 
 @inner
-def nominate(candidates: Keys, chosen: int, action: Key) -> int:
-    """Add an action to the first `chosen` candidates unless it is among them; the rest are 0. Returns their number."""
-    if chosen < WIDTH - 1:  # the last lane stays 0, so 0 is never added
-        new = largest(matches(candidates, action)) == 0
-        candidates[chosen] = action if new else 0
-        return int(chosen + new)
-    return chosen
-
-
-@inner
-def nominate_best(candidates: Keys, chosen: int, row: Record, limit: int) -> int:
-    """Nominate a row's best successors."""
-    for place in range(min(row.listed, limit)):
-        chosen = nominate(candidates, chosen, row.actions[place])
-    return chosen
-
-
-@inner
 def offer(knowledge: Knowledge, candidates: Keys, chances: Lanes, trail: Record, offers: Offers, event: int) -> None:
     """List the likeliest candidates. One that few have taken may be a private link: only they are offered it."""
     chances = chances - 2 * matches(candidates, 0)

@@ -14,7 +14,8 @@ from trailcast.compiled import compiled, inner
 from trailcast.models.arrays import Key, Record
 from trailcast.models.counts import BEST, EVIDENCE, Counts, first_order_row, note, row_of, weight_of
 from trailcast.models.lanes import fill
-from trailcast.models.predictors.base import Knowledge, Offers, nominate_best, observe, offer
+from trailcast.models.predictors.base import Knowledge, Offers, observe, offer
+from trailcast.models.predictors.shortlist import clear, nominate_best
 from trailcast.models.predictors.suffixes import (
     Tree,
     TreePredictor,
@@ -85,12 +86,12 @@ def _predict(tree: Tree, knowledge: Knowledge, trail: Record, offers: Offers, ev
         share = undecided * _own_share(row) if level < depth - 1 else undecided
         chances += estimates * share
         undecided -= share
-    offer(knowledge, tree.candidates, chances, trail, offers, event)
+    offer(knowledge, tree.candidates.actions, chances, trail, offers, event)
 
 
 @inner
 def _nominate(tree: Tree, counts: Counts, depth: int, shared: Record) -> int:
-    tree.candidates[:] = 0
+    clear(tree.candidates)
     chosen = 0
     for level in range(depth):
         limit = _NOMINEES_OF_A_DEEP_NODE if level else BEST

@@ -29,4 +29,4 @@ def _step(tree: Tree, knowledge: Knowledge, steps: Steps, offers: Offers) -> Non
         if predicts(trail, offers):
             find_path(tree, knowledge, trail)
             chances = listed_chances(tree, shortest_suffix(tree, knowledge, trail))
-            offer(knowledge, tree.candidates, chances, trail, offers, event)
+            offer(knowledge, tree.candidates.actions, chances, trail, offers, event)

@@ -42,7 +42,7 @@ def _step(tree: Tree, knowledge: Knowledge, steps: Steps, offers: Offers) -> Non
             observe(knowledge, steps, event, offers)
         if predicts(trail, offers):
             chances = listed_chances(tree, _longest_suffix(tree, knowledge, trail))
-            offer(knowledge, tree.candidates, chances, trail, offers, event)
+            offer(knowledge, tree.candidates.actions, chances, trail, offers, event)
 
 
 @inner

@@ -14,6 +14,7 @@ from trailcast.models.counts import SLOW, Counts, first_order_row, note, row_key
 from trailcast.models.keys import combine
 from trailcast.models.lanes import WIDTH, Lanes, load
 from trailcast.models.predictors.base import ALL_SESSIONS, Knowledge, Offers, context_row
+from trailcast.models.predictors.shortlist import Shortlist
 from trailcast.models.trail import Steps
 
 MAX_DEPTH = 5
@@ -26,7 +27,7 @@ class Tree(NamedTuple):
     context: int
     path: Keys
     """The rows of a session's suffixes, shortest first."""
-    candidates: Keys
+    candidates: Shortlist
     weights: Floats
 
 
@@ -34,7 +35,7 @@ class TreePredictor:
     """With a context, each of its categories has a model of its own. All that it learns is in the counts."""
 
     def __init__(self, context: int = ALL_SESSIONS) -> None:
-        path, candidates = np.zeros(MAX_DEPTH, np.int64), np.zeros(WIDTH, np.int64)
+        path, candidates = np.zeros(MAX_DEPTH, np.int64), Shortlist.empty()
         self.tree = Tree(context, path, candidates, np.zeros((1, WIDTH), np.float32))
 
     def learned(self) -> Arrays:
@@ -79,7 +80,7 @@ def candidate_weights(tree: Tree, counts: Counts, row: Record, chosen: int) -> L
     """A row's weight for each of the first `chosen` candidates."""
     tree.weights[:] = 0
     for lane in range(chosen if row.listed > 0 else 0):
-        tree.weights[0, lane] = weight_of(counts, row, tree.candidates[lane])
+        tree.weights[0, lane] = weight_of(counts, row, tree.candidates.actions[lane])
     return load(tree.weights, 0)
 
 
@@ -87,6 +88,6 @@ def candidate_weights(tree: Tree, counts: Counts, row: Record, chosen: int) -> L
 def listed_chances(tree: Tree, row: Record) -> Lanes:
     """Make a row's best successors the candidates. One visit's worth of probability is left for what it never saw."""
     for lane in range(WIDTH):
-        tree.candidates[lane] = row.actions[lane] if lane < row.listed else 0
+        tree.candidates.actions[lane] = row.actions[lane] if lane < row.listed else 0
         tree.weights[0, lane] = row.weights[lane] if lane < row.listed else 0
     return load(tree.weights, 0) / (row.total + 1)

@@ -12,9 +12,10 @@ from trailcast.compiled import compiled, inner
 from trailcast.models.arrays import Arrays, Ints, Record
 from trailcast.models.lanes import Lanes, first_equal, matches
 from trailcast.models.predictors.base import Knowledge, Offers, observe, offer
-from trailcast.models.predictors.mixture.features import OTHER, Evidence, describe, new_evidence
+from trailcast.models.predictors.mixture.features import Evidence, describe, new_evidence
 from trailcast.models.predictors.mixture.network import Network, forward, new_network, train
 from trailcast.models.predictors.mixture.rows import note_step
+from trailcast.models.predictors.shortlist import OTHER
 from trailcast.models.trail import Steps
 
 # Training repeats the prediction and costs more again. A young network takes every step, a mature one a sample.

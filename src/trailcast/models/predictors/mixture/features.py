@@ -10,18 +10,15 @@ import numpy as np
 
 from trailcast.compiled import inner
 from trailcast.models.arrays import Floats, Ints, Key, Keys, Record
-from trailcast.models.counts import BEST, Counts, first_order_row, weight_of
-from trailcast.models.keys import combine
+from trailcast.models.counts import BEST, Counts, first_order_row, weights_of
 from trailcast.models.lanes import WIDTH, Lanes, exceeds, fill, load, matches, maximum, minimum, store, total
 from trailcast.models.maths import exp, log
 from trailcast.models.names import LASTING_STEPS, RECENT_STEPS, Names, entry_of
-from trailcast.models.predictors.base import Knowledge, context_row, nominate, nominate_best
+from trailcast.models.predictors.base import Knowledge, context_row
 from trailcast.models.predictors.mixture import rows
+from trailcast.models.predictors.shortlist import OTHER, Shortlist, clear, nominate, nominate_best
 from trailcast.models.table import aligned_zeros, expect, find
 from trailcast.models.trail import FIRST_EXPLICIT, HISTORY, MAX_CONTEXTS, RANDOM, seen_long_ago, topic_tag
-
-OTHER = WIDTH - 1
-"""The lane that stands for all actions that are not candidates."""
 
 # The rows that a prediction reads.
 _ORDERS = 0
@@ -73,7 +70,7 @@ ORDER_BREADTHS = ORDER_TOTALS + rows.MAX_ORDER
 NEAR_TOTAL, CONTEXT_TOTALS = range(ORDER_BREADTHS + rows.MAX_ORDER, ORDER_BREADTHS + rows.MAX_ORDER + 2)
 
 # Scratch rows.
-_LASTING, _RECENT, _AGE, _TAG, _LONG_AGO, _CELLS, _LANE = range(7)
+_LASTING, _RECENT, _AGE, _TAG, _LONG_AGO, _LANE = range(6)
 
 LOG_SCALE = 0.25
 """Keeps logarithms near the range of the other features, so that one learning rate suits all."""
@@ -81,6 +78,7 @@ _TINY = 1e-7
 
 
 class Evidence(NamedTuple):
+    shortlist: Shortlist
     candidates: Keys
     features: Floats
     """A row for each feature, a lane for each candidate."""
@@ -93,8 +91,10 @@ class Evidence(NamedTuple):
 def new_evidence() -> Evidence:
     scratch = aligned_zeros((_LANE + 1, WIDTH), np.float32)
     scratch[_LANE] = np.arange(WIDTH)
+    shortlist = Shortlist.empty()
     return Evidence(
-        aligned_zeros(WIDTH, np.int64),
+        shortlist,
+        shortlist.actions,
         aligned_zeros((WIDTH, WIDTH), np.float32),
         aligned_zeros((1, WIDTH), np.float32),
         np.zeros(_SOURCES, np.int64),
@@ -142,15 +142,15 @@ def _find_rows(knowledge: Knowledge, trail: Record, sources: Ints) -> None:
                 sources[_CONTEXTS + context] = context_row(knowledge, trail, context)
     for source in range(_SOURCES):
         expect(knowledge.counts.rows, sources[source])
+    empty = find(knowledge.counts.rows, 0)
     for source in range(_SOURCES):
-        sources[source] = find(knowledge.counts.rows, sources[source])
+        sources[source] = find(knowledge.counts.rows, sources[source]) if sources[source] != 0 else empty
 
 
 @inner
 def _choose_candidates(counts: Counts, trail: Record, evidence: Evidence) -> None:
-    candidates, sources = evidence.candidates, evidence.sources
-    for lane in range(WIDTH):
-        candidates[lane] = 0
+    candidates, sources = evidence.shortlist, evidence.sources
+    clear(candidates)
     chosen = 0
     for age in range(3):
         chosen = nominate(candidates, chosen, trail.history[age])
@@ -263,8 +263,8 @@ def _describe_session(trail: Record, evidence: Evidence) -> None:
             followed += same * freshness
             followed_pair += same * (age + 2 < length and history[age + 2] == history[1])
         preceded += same * (age > 1 and history[age - 1] == history[0])
-        evidence.situation[0, REVISITS] += age > 0 and total(matches(history, history[age])) > 1
         freshness *= 0.85
+    evidence.situation[0, REVISITS] = total(maximum(times - 1, 0))
     for age in range(length, HISTORY):
         if history[age] == 0:
             break
@@ -319,11 +319,7 @@ def _all_weights(counts: Counts, row: Record, evidence: Evidence) -> Lanes:
     """The weight of every candidate. It is dearer than `_listed_weights` when the row has more than it lists."""
     if row.listed < BEST:
         return _listed_weights(row, evidence.candidates)[0]
-    for lane in range(OTHER):
-        expect(counts.cells, combine(row.key, evidence.candidates[lane]))
-    for lane in range(OTHER):
-        evidence.scratch[_CELLS, lane] = weight_of(counts, row, evidence.candidates[lane])
-    return minimum(load(evidence.scratch, _CELLS), row.total)
+    return minimum(weights_of(counts, row, evidence.candidates, evidence.scratch), row.total)
 
 
 @inner

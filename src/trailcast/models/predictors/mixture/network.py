@@ -39,7 +39,9 @@ def new_network() -> Network:
     weights[:_DIRECT] = np.random.default_rng(_SEED).normal(0, 0.2, (_DIRECT, WIDTH))
     weights[_DIRECT, MARKOV] = 1 / LOG_SCALE
     squares[:] = 1
-    return Network(weights, squares, *(aligned_zeros((rows, WIDTH), np.float32) for rows in (_UNITS, WIDTH, 2)))
+    return Network(
+        weights, squares, *(aligned_zeros((rows, WIDTH), np.float32) for rows in (_UNITS, WIDTH, _UNITS + 2))
+    )
 
 
 @inner
@@ -47,9 +49,10 @@ def forward(network: Network, evidence: Evidence) -> Lanes:
     """The probability of each candidate, and of any other action."""
     weights, features = network.weights, evidence.features
     score = _weighted_sum(weights[_DIRECT], features)
+    _weighted_sums(weights, features, network.hidden)
     for unit in range(_UNITS):
         bias = total(load(weights, _SITUATION + unit) * load(evidence.situation, 0))
-        output = maximum(_weighted_sum(weights[_FEATURES + unit], features) + bias, 0)
+        output = maximum(load(network.hidden, unit) + bias, 0)
         store(network.hidden, unit, output)
         score += output * weights[_OUTPUT, unit]
     unused = matches(evidence.candidates, 0) - load(features, IS_OTHER)
@@ -68,14 +71,16 @@ def train(network: Network, evidence: Evidence, chances: Lanes, taken: int, weig
             network.by_candidate[lane, feature] = evidence.features[feature, lane]
     for unit in range(_UNITS):
         output = load(network.hidden, unit)
-        errors[1, unit] = total(error * output)
-        unit_error = error * exceeds(output, 0) * network.weights[_OUTPUT, unit]
-        store(errors, 0, unit_error)
-        _descend(network, _FEATURES + unit, _weighted_sum(errors[0], network.by_candidate))
-        _descend(network, _SITUATION + unit, load(evidence.situation, 0) * total(unit_error))
-    store(errors, 0, error)
-    _descend(network, _DIRECT, _weighted_sum(errors[0], network.by_candidate))
-    _descend(network, _OUTPUT, load(errors, 1))
+        errors[_UNITS + 1, unit] = total(error * output)
+        store(errors, unit, error * exceeds(output, 0) * network.weights[_OUTPUT, unit])
+    store(errors, _UNITS, error)
+    gradients = network.hidden  # the outputs are no longer needed
+    _weighted_sums(errors, network.by_candidate, gradients)
+    for unit in range(_UNITS):
+        _descend(network, _FEATURES + unit, load(gradients, unit))
+        _descend(network, _SITUATION + unit, load(evidence.situation, 0) * total(load(errors, unit)))
+    _descend(network, _DIRECT, _weighted_sum(errors[_UNITS], network.by_candidate))
+    _descend(network, _OUTPUT, load(errors, _UNITS + 1))
 
 
 @inner
@@ -84,6 +89,21 @@ def _weighted_sum(weights: Floats, rows: Floats) -> Lanes:
     for row in range(WIDTH):
         result += load(rows, row) * weights[row]
     return result
+
+
+@inner
+def _weighted_sums(weights: Floats, rows: Floats, sums: Floats) -> None:
+    """`_weighted_sum` for each unit, four at a time, so that each row is read a quarter as often."""
+    for unit in range(0, _UNITS, 4):
+        first = second = third = fourth = fill(0)
+        for row in range(WIDTH):
+            values = load(rows, row)
+            first += values * weights[unit, row]
+            second += values * weights[unit + 1, row]
+            third += values * weights[unit + 2, row]
+            fourth += values * weights[unit + 3, row]
+        for offset, result in enumerate((first, second, third, fourth)):
+            store(sums, unit + offset, result)
 
 
 @inner
