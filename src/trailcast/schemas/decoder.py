@@ -16,13 +16,14 @@ from trailcast.schemas.cleaning.ids import new_id_key
 from trailcast.schemas.cleaning.text import first_filled
 from trailcast.schemas.cleaning.times import LAST_TIME, NO_TIME, Times
 from trailcast.schemas.cleaning.topics import TopicWatch
-from trailcast.schemas.events import Decoded, Events, event_schema
+from trailcast.schemas.events import BACKGROUND_NUMBERS, Decoded, Events, event_schema
 from trailcast.schemas.formats import Formats
 from trailcast.schemas.origin import FileOrigin, KafkaOrigin, Origin
-from trailcast.schemas.records.columns import Rows, raw_columns
+from trailcast.schemas.records.columns import Rows, TableRows
 from trailcast.schemas.records.sorter import PARTS, Group, Sorter, Unread
 from trailcast.schemas.rejected import rejected_record
 from trailcast.schemas.settings.input import InputSettings
+from trailcast.schemas.verdicts import Reject
 
 __all__ = ["Decoder", "new_id_key"]
 
@@ -41,7 +42,7 @@ class Decoder:
     def __init__(self, settings: InputSettings, id_key: bytes | None = None) -> None:
         self.schema = event_schema(settings.all_contexts)
         self.no_events = pa.RecordBatch.from_pylist([], self.schema)
-        self._types = dict(zip(self.schema.names, self.schema.types, strict=True))
+        self._names = self.schema.names
         self._redact = settings.redact_rejected
         self._cleaner = Cleaner(settings, id_key)
         self._sorter = lru_cache(256)(lambda name: Sorter(Formats(settings, name)))
@@ -55,23 +56,21 @@ class Decoder:
     def decode_table(self, table: pa.Table | pa.RecordBatch, origin: FileOrigin) -> Decoded:
         if not len(table):
             return self._decoded([], [], origin)
-        columns = {
-            name: column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-            for name, column in reversed(list(zip(table.column_names, table.columns, strict=True)))
-        }
-        format = self._sorter(origin.name).formats.of_table(table.column_names)
-        group = Group(format, Rows(columns, len(table)), np.arange(len(table)) * PARTS, _TableRows(columns))
-        return self._decoded([group], [], origin)
+        rows = table.combine_chunks().to_batches()[0] if isinstance(table, pa.Table) else table
+        format = self._sorter(origin.name).formats.of_table(rows.column_names)
+        records = Rows(zip(rows.column_names, rows.columns, strict=True), len(rows))
+        return self._decoded([Group(format, records, np.arange(len(rows)) * PARTS, TableRows(rows))], [], origin)
 
-    def decode_unread(self, unread: list[Unread], origin: FileOrigin) -> Decoded:
-        """Account for records that a file's reader could not even split into fields."""
+    def reject(self, values: Sequence[bytes], rejects: Sequence[Reject], origin: FileOrigin) -> Decoded:
+        """Account for lines that a file's reader could not split into records."""
+        unread = [Unread(index * PARTS, value, rejects[index]) for index, value in enumerate(values)]
         return self._decoded([], unread, origin)
 
     def _decoded(self, groups: list[Group], unread: list[Unread], origin: Origin) -> Decoded:
         drops: Counter[str] = Counter()
         batches, places = [], []
         for group in groups:
-            fields = Fields(raw_columns(group.records, group.format), group.format, len(group.records))
+            fields = Fields(group.records, group.format)
             columns = self._cleaner.clean(fields)
             verdicts = fields.verdicts
             drops.update(verdicts.drops)
@@ -104,14 +103,14 @@ class Decoder:
             record_times = np.asarray(origin.times, np.int64)[records].clip(0, LAST_TIME)
             columns["timestamp"] = np.where(missing, record_times, columns["timestamp"])
 
-        nulls = {kind: pa.nulls(len(places), kind) for kind in (pa.string(), pa.float32())}
-        arrays = []
-        for name, kind in self._types.items():
-            column = columns.get(name)
-            arrays.append(
-                nulls[kind] if column is None else pa.array(column) if isinstance(column, np.ndarray) else column
-            )
-        return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+        blank = dict.fromkeys(self._names, pa.nulls(len(places), pa.string()))
+        blank |= dict.fromkeys(BACKGROUND_NUMBERS, pa.nulls(len(places), pa.float32()))
+        filled = {
+            name: pa.array(column) if isinstance(column, np.ndarray) else column
+            for name, column in columns.items()
+            if column is not None
+        }
+        return pa.RecordBatch.from_arrays(list((blank | filled).values()), schema=self.schema)
 
     def _interleaved(self, batches: list[Events], places: list[NDArray[np.int64]]) -> Events:
         return pa.concat_batches(batches).take(np.concatenate(places).argsort()) if batches else self.no_events
@@ -127,21 +126,6 @@ class Decoder:
         if len(times):
             self._last_file_time = int(times[-1])
         return events
-
-
-class _TableRows:
-    """A table's rows, made only for the few that are rejected."""
-
-    def __init__(self, columns: dict[str, pa.Array]) -> None:
-        self._columns = dict(reversed(columns.items()))
-
-    def __getitem__(self, row: int) -> dict[str, Any]:
-        return {name: _plain(column[row]) for name, column in self._columns.items()}
-
-
-def _plain(cell: pa.Scalar) -> Any:
-    value = (cell.cast(pa.string()) if pa.types.is_temporal(cell.type) else cell).as_py()
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def _derived_ids(places: NDArray[np.int64], origin: Origin) -> pa.Array:

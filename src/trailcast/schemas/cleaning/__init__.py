@@ -34,7 +34,7 @@ class Cleaner:
 
         columns = self._ids.read(fields, addresses, agents) | self._actions.read(fields)
         columns["timestamp"] = stated = self._times.read(fields, "timestamp")
-        if "stated_time" in fields.columns:
+        if "stated_time" in fields:
             original = self._times.read(fields, "stated_time")
             stated = np.where(original == NO_TIME, stated, original)
         columns["stated_time"] = np.maximum(stated, 0)

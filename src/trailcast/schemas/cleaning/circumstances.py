@@ -27,7 +27,7 @@ class CircumstanceReader:
         self.country_of = lru_cache(CACHE_SIZE)(AddressBook(database).country_of) if database else None
 
     def read(self, fields: Fields, addresses: pa.Array | None, agents: pa.Array | None) -> dict[str, pa.Array | None]:
-        columns = {name: fields.optional(name) for name in self._names if name in fields.columns}
+        columns = {name: fields.optional(name) for name in self._names if name in fields}
         country = columns.get(_COUNTRY)
         if self.country_of and addresses is not None:
             country = first_filled(country, Distinct(addresses, self.country_of).text())

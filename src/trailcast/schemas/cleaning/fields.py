@@ -1,11 +1,13 @@
 """The raw columns of one batch, checked as the rules ask for them."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 
 from trailcast.schemas.cleaning.text import Blanks, Distinct, faults, first_filled, only, tidy
-from trailcast.schemas.formats.format import Format
-from trailcast.schemas.records.columns import RawColumns
+from trailcast.schemas.formats.format import Format, Place
+from trailcast.schemas.records.columns import Records, Values, raw_column
 from trailcast.schemas.verdicts import MAX_TEXT_BYTES, Mask, Verdicts
 
 EMPTY = Blanks([])
@@ -15,19 +17,33 @@ _NO_OR_YES = dict.fromkeys(("false", "no", "0", "denied"), False) | dict.fromkey
 
 
 class Fields:
-    def __init__(self, columns: RawColumns, format: Format, rows: int) -> None:
-        self.columns = columns
+    def __init__(self, records: Records, format: Format) -> None:
         self.format = format
-        self.rows = rows
-        self.verdicts = Verdicts(rows)
+        self.rows = len(records)
+        self.verdicts = Verdicts(self.rows)
+        self._found: dict[str, list[tuple[Values, Place]]] = {}
+        for name, places in format.fields.items():
+            for place in places:
+                if (values := records.values(place.path)) is not None:
+                    self._found.setdefault(name, []).append((values, place))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._found
+
+    def columns(self, name: str) -> Iterator[pa.Array]:
+        """A column from each of a field's places that holds anything. Each is made only if it is reached."""
+        for values, place in self._found.get(name, ()):
+            yield raw_column(values, place, name)
 
     def text(
         self, name: str, blanks: Blanks = EMPTY, limit: int = MAX_TEXT_BYTES, strict: bool = True
     ) -> pa.Array | None:
         """A field's first filled place, or None if it is blank throughout. A faulty value rejects its row if
         `strict`, and is otherwise taken as blank."""
+        if name not in self._found:
+            return None
         result = None
-        for column in self.columns.get(name, ()):
+        for column in self.columns(name):
             column = tidy(column, blanks)
             if found := faults(column, name.removeprefix("context:"), limit):
                 sound = np.ones(self.rows, bool)
@@ -48,7 +64,7 @@ class Fields:
     def says(self, name: str, answer: bool) -> Mask:
         """Where any of a field's places gives this answer."""
         said = np.zeros(self.rows, bool)
-        for column in self.columns.get(name, ()):
+        for column in self.columns(name):
             if column.null_count < self.rows:
                 said |= Distinct(column, lambda word: _NO_OR_YES.get(str(word).strip().lower()) is answer).where()
         return said

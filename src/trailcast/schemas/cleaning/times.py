@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from trailcast.schemas.cleaning.fields import NO_VALUE_WORDS, Fields
-from trailcast.schemas.cleaning.text import Distinct
+from trailcast.schemas.cleaning.text import Distinct, only
 from trailcast.schemas.records.columns import WRONG_TYPE
 from trailcast.schemas.rejected import quoted
 from trailcast.schemas.settings.input import InputSettings
@@ -32,6 +32,9 @@ _MS_IN_UNIT = {"s": (1000, 1), "ms": (1, 1), "us": (1, 1000), "ns": (1, 1_000_00
 # As milliseconds these would lie after the year 2570, so they are YYYYMMDDhhmmss.
 _PACKED_DATES = range(19_700_101_000000, 21_000_101_000000)
 
+_FEW = 32
+_ISO = r"2[01]\d\d-(0[1-9]|1[0-2])-([0-2]\d|3[01])[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?"
+_USUAL_SPELLINGS = (r"^\d{12,13}$", r"^\d{1,11}$", r"^\d{15,17}$", rf"^{_ISO}(Z|[+-]\d\d:\d\d)$", rf"^{_ISO}$")
 _NUMBER = re.compile(r"\d{1,19}([.,]\d+)?|\d\.\d{9,}[eE]\+?\d\d?", re.ASCII)
 _ROUNDED = re.compile(r"\d([.,]\d*)?[eE]\+?\d+")
 _DAY_OR_MONTH_FIRST = re.compile(r"\d\d?[/-]\d\d?[/-]\d\d")
@@ -53,24 +56,35 @@ class TimeReader:
     def read(self, fields: Fields, name: str) -> Times:
         """A field's times, with `NO_TIME` where there is none."""
         times = np.full(fields.rows, NO_TIME)
-        for column in fields.columns.get(name, ()):
-            missing = times == NO_TIME
-            if not missing.any():
-                break
+        missing = np.ones(fields.rows, bool)
+        for column in fields.columns(name):
             verdicts = Verdicts(fields.rows)
             np.copyto(times, self._column(column, verdicts), where=missing)
             for row, reject in verdicts.rejects.items():
                 if missing[row] and name == "timestamp":
                     fields.verdicts.reject(row, reject)
+            if not (missing := times == NO_TIME).any():
+                break
         return times
 
     def _column(self, column: pa.Array, verdicts: Verdicts) -> Times:
+        """Arrow reads the usual spellings in bulk, and `parse` reads what is left."""
+        if (alike := self._all_alike(column)) is not None:
+            return alike
+        text, times = column.cast(pa.string()), np.full(len(column), NO_TIME)
+        for spelling in _USUAL_SPELLINGS if len(text) > _FEW else ():
+            rows = pc.indices_nonzero(pc.match_substring_regex(text, spelling))
+            if len(rows) and (alike := self._all_alike(text.take(rows))) is not None:
+                times[rows.to_numpy()] = alike
+        if (rest := only(times == NO_TIME, text)) is not None:
+            parsed = Distinct(rest, self.parse)
+            parsed.reject_in(verdicts)
+            times = np.maximum(times, parsed.numbers(np.int64, lambda time: time if type(time) is int else NO_TIME))
+        return times
+
+    def _all_alike(self, column: pa.Array) -> Times | None:
         typed = self._typed(column) if pa.types.is_string(column.type) else column
-        if typed is not None and (times := self._regular(typed)) is not None:
-            return times
-        parsed = Distinct(column.cast(pa.string()), self.parse)
-        parsed.reject_in(verdicts)
-        return parsed.numbers(np.int64, lambda time: NO_TIME if isinstance(time, Reject) else time)
+        return None if typed is None else self._regular(typed)
 
     def _typed(self, column: pa.Array) -> pa.Array | None:
         """Arrow's reading of a column in which every value is written like the first."""
@@ -79,7 +93,7 @@ class TimeReader:
             with suppress(pa.ArrowInvalid):
                 if first.isdecimal():
                     return None if pc.ascii_is_decimal(column).false_count else column.cast(pa.int64())
-                if first[4:5] == "-":
+                if first[4:5] == "-" and not first.endswith("C"):  # Arrow is slow to refuse BigQuery's " UTC"
                     zoned = first.endswith("Z") or "+" in first or "-" in first[10:]
                     return column.cast(pa.timestamp("ns", "UTC" if zoned else None))
         return None

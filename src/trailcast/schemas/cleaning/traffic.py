@@ -19,9 +19,9 @@ _STEPS = ("GET", "POST")
 
 def drop_unwanted(fields: Fields, agents: pa.Array | None, drop_bots: bool) -> None:
     give = fields.verdicts.give
-    if "consent" in fields.columns:
+    if "consent" in fields:
         give(Drop("consent"), fields.says("consent", False))
-    if drop_bots and "bot" in fields.columns:
+    if drop_bots and "bot" in fields:
         give(Drop("bot"), fields.says("bot", True))
     if drop_bots and agents is not None:
         give(Drop("bot"), Distinct(agents, is_bot).where())
@@ -51,7 +51,7 @@ def device_of(agent: str | None) -> str | None:
 
 @cache
 def _crawler_test() -> Callable[[str], bool]:
-    from crawlerdetect import CrawlerDetect
+    from crawlerdetect import CrawlerDetect  # type: ignore[import-untyped]
 
     test: Callable[[str], bool] = CrawlerDetect().isCrawler
     return test

@@ -1,19 +1,18 @@
 """A format's fields, taken from some records as columns of text."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from math import isfinite
 from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trailcast.schemas.formats.format import Format, Path, Place, dig
+from trailcast.schemas.formats.format import Path, Place, dig
 
 Values: TypeAlias = Sequence[Any] | pa.Array
-RawColumns: TypeAlias = dict[str, list[pa.Array]]
-"""For each field, a column from each of its places that holds anything. Times may be numbers; the rest is text."""
 
 # Stand-ins for values that are not text. They are control characters, which no field may hold.
 WRONG_TYPE = "\x00"
@@ -35,9 +34,12 @@ class Rows:
     """Records that come as named columns. Names match whatever their case and punctuation, so `User ID` is
     `user_id`, and a warehouse's `context_page_url` is `context.page.url`."""
 
-    def __init__(self, columns: Mapping[str, Values], count: int) -> None:
-        self._exact = columns
-        self._loose = {loose_name(name): values for name, values in reversed(list(columns.items()))}
+    def __init__(self, columns: Iterable[tuple[str, Values]], count: int) -> None:
+        self._exact: dict[str, Values] = {}
+        self._loose: dict[str, Values] = {}
+        for name, values in columns:
+            self._exact.setdefault(name, values)
+            self._loose.setdefault(loose_name(name), values)
         self._count = count
 
     def __len__(self) -> int:
@@ -52,18 +54,42 @@ class Rows:
         return None
 
 
+class TableRows:
+    """A table's rows as dicts, made only for the few that are asked for."""
+
+    def __init__(self, rows: pa.RecordBatch) -> None:
+        self._columns = list(zip(rows.column_names, rows.columns, strict=True))
+
+    def __getitem__(self, row: int) -> dict[str, Any]:
+        return {name: _plain(column[row]) for name, column in self._columns}
+
+
+def _plain(cell: pa.Scalar) -> Any:
+    value = (cell.cast(_TEXT) if pa.types.is_temporal(cell.type) else cell).as_py()
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+@lru_cache(4096)
 def loose_name(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-def raw_columns(records: Records, format: Format) -> RawColumns:
-    columns: RawColumns = {}
-    for field, places in format.fields.items():
-        for place in places:
-            values = records.values(place.path)
-            if values is not None:
-                columns.setdefault(field, []).append(_column(_picked(values, place), field))
-    return columns
+def raw_column(values: Values, place: Place, field: str) -> pa.Array:
+    """What a place holds, as text. Times may stay numbers."""
+    if (pick := place.pick) is not None:
+        values = [None if value is None else pick(value) for value in _as_list(values)]
+    try:
+        column = values if isinstance(values, pa.Array) else _uniform(values)
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        kind = column.type
+        if kind == _TEXT or (field in TIME_FIELDS and (kind == _WHOLE or pa.types.is_timestamp(kind))):
+            return column
+        if not (pa.types.is_floating(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind)):
+            return column.cast(_TEXT)
+    except (pa.ArrowException, OverflowError):
+        pass  # mixed or odd values, each of which is judged alone
+    return pa.array([value if type(value) is str else _as_text(value, field) for value in _as_list(values)], _TEXT)
 
 
 def _inside(column: Values, path: Path) -> Values | None:
@@ -78,34 +104,14 @@ def _as_list(values: Values) -> Sequence[Any]:
     return values.to_pylist() if isinstance(values, pa.Array) else values
 
 
-def _picked(values: Values, place: Place) -> Values:
-    pick = place.pick
-    return values if pick is None else [None if value is None else pick(value) for value in _as_list(values)]
-
-
-def _column(values: Values, field: str) -> pa.Array:
-    try:
-        column = values if isinstance(values, pa.Array) else _uniform(values)
-        if pa.types.is_dictionary(column.type):
-            column = column.dictionary_decode()
-        kind = column.type
-        if kind == _TEXT or (field in TIME_FIELDS and (kind == _WHOLE or pa.types.is_timestamp(kind))):
-            return column
-        if not (pa.types.is_floating(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind)):
-            return column.cast(_TEXT)
-    except (pa.ArrowException, OverflowError):
-        pass  # mixed or odd values, each of which is judged alone
-    return pa.array([_as_text(value, field) for value in _as_list(values)], _TEXT)
-
-
 def _uniform(values: Sequence[Any]) -> pa.Array:
     # Asked for whole numbers, Arrow would cut the fraction off a float that comes later.
     return pa.array(values, _WHOLE if type(values[0]) is int and set(map(type, values)) == {int} else _TEXT)
 
 
 def _as_text(value: Any, field: str) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
+    if value is None:
+        return None
     if isinstance(value, bool):
         return WRONG_TYPE if field in _NEVER_BOOLEAN else str(value).lower()
     if isinstance(value, float | Decimal) and not isfinite(value):

@@ -1,6 +1,8 @@
 """JSON records, parsed straight into the few fields that a format reads. The rest of each record is skipped."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import msgspec
@@ -28,7 +30,7 @@ class Shape:
             for index, key in enumerate(self.keys)
         ]
         names = {f"key{index}": key for index, key in enumerate(self.keys)}
-        self.struct: Any = msgspec.defstruct("Record", fields, rename=names, kw_only=True, gc=False)  # type: ignore[arg-type]
+        self.struct: Any = msgspec.defstruct("Record", fields, rename=names, kw_only=True, gc=False)
 
     def _type_of(self, key: str, absent: Sequence[str]) -> Any:
         if key in absent:
@@ -38,8 +40,11 @@ class Shape:
     def columns(self, structs: Sequence[Any], prefix: Path = ()) -> dict[Path, Sequence[Any]]:
         """The values at each path that is filled in any of the structs."""
         columns: dict[Path, Sequence[Any]] = {}
-        blank = (None,) * len(structs)
-        for key, values in zip(self.keys, zip(*map(astuple, structs), strict=True), strict=True):
+        # One flat list and its slices cost much less than `zip`, and give the garbage collector nothing to do.
+        flat: list[Any] = reduce(iadd, map(astuple, structs), [])
+        blank = [None] * len(structs)
+        for index, key in enumerate(self.keys):
+            values = flat[index :: len(self.keys)]
             if values == blank:
                 continue
             if shape := self.inner.get(key):

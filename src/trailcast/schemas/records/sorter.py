@@ -187,7 +187,7 @@ def _examine_line(place: int, payload: bytes, piles: _Piles) -> bool:
 
 
 def _lines(format: Format, names: Sequence[str], pile: list[_Stray]) -> Group:
-    columns = dict(zip(names, zip(*(stray.cells for stray in pile), strict=True), strict=True))
+    columns = zip(names, zip(*(stray.cells for stray in pile), strict=True), strict=True)
     return Group(format, Rows(columns, len(pile)), _places(pile), [stray.original for stray in pile])
 
 
@@ -202,6 +202,6 @@ def _unreadable(payload: bytes, error: Exception) -> Reject:
         return Reject("unreadable", "the record is not valid UTF-8")
     if payload.lstrip().startswith((b"{", b"[")):
         return Reject("unreadable", f"the record is not a JSON event: {str(error).removeprefix('JSON is malformed: ')}")
-    if payload.startswith(b"Obj\x01") or min(payload, default=0) < ord("\t") or payload.startswith(b"\n"):
+    if payload.startswith((b"Obj\x01", b"\n")) or min(payload[:64], default=0) < ord("\t"):
         return _AVRO_OR_PROTOBUF
     return Reject("unreadable", "the record is not a JSON object, Snowplow TSV or a whole line of an access log")

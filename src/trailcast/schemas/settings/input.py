@@ -87,7 +87,7 @@ class InputSettings(SourceSettings):
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        for source in (self, *self.sources.values()):
+        for source in [*self.sources.values(), self]:
             if unknown := sorted(source.fields.keys() - {*FIELDS, *self.contexts}):
                 raise ValueError(f"fields: an event has no field {unknown[0]!r}; choose from {', '.join(FIELDS)}")
         meanings = self.all_behaviours + EVENT_ROLES

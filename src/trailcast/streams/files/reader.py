@@ -1,6 +1,8 @@
 """One file's records, in the file's own order, and what each decodes to."""
 
+import logging
 import lzma
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,15 +16,17 @@ from trailcast.schemas.decoder import Decoder
 from trailcast.schemas.events import Decoded
 from trailcast.schemas.formats import Formats
 from trailcast.schemas.origin import FileOrigin
-from trailcast.schemas.records.columns import Rows
-from trailcast.schemas.records.sorter import Unread
+from trailcast.schemas.records.columns import Rows, TableRows
 from trailcast.schemas.settings.input import InputSettings
 from trailcast.streams.files import tables, text
-from trailcast.streams.files.tables import BrokenRow, Table
-from trailcast.streams.files.text import Lines
+from trailcast.streams.files.tables import Table
+from trailcast.streams.files.text import Lines, Unreadable
 
-Chunk: TypeAlias = Lines | Table | BrokenRow
+log = logging.getLogger(__name__)
 
+Chunk: TypeAlias = Lines | Table | Unreadable
+
+_TIME_LIKE = re.compile(r"time|date|_at$|^ts$", re.IGNORECASE)
 _MISSING = {"missing_user": "user_id", "missing_action": "action"}
 
 
@@ -53,10 +57,10 @@ class FileReader:
 
     def decode(self, chunk: Chunk) -> Decoded:
         path = str(self._path)
-        if isinstance(chunk, BrokenRow):
-            return self._decoder.decode_unread([Unread(0, chunk.text, chunk.reject)], FileOrigin(path, [chunk.number]))
+        if isinstance(chunk, Unreadable):
+            return self._decoder.reject(chunk.values, chunk.rejects, FileOrigin(path, chunk.numbers))
         if not self._identity:
-            first = str(chunk.values[0]) if isinstance(chunk, Lines) else str([row[:1] for row in chunk.rows.columns])
+            first = str(chunk.values[0]) if isinstance(chunk, Lines) else str(TableRows(chunk.rows)[0])
             self._identity = f"{self._seen[first]} {first}"
             self._seen[first] += 1
         origin = FileOrigin(path, chunk.numbers, self._identity)
@@ -72,26 +76,30 @@ class FileReader:
             raise TrailcastError(f"cannot read {self._path}: {problem}") from None
 
     def _chunks(self) -> Iterator[Chunk]:
-        is_parquet = self._path.suffix.lower() in (".parquet", ".pq")
-        with text.open_text(self._path, "utf-8" if is_parquet else self._settings.encoding) as file:
+        if self._path.suffix.lower() in (".parquet", ".pq"):
+            yield from self._parquet()
+            return
+        with text.open_text(self._path, self._settings.encoding) as file:
             head = file.peek()
-            lines = text.first_lines(head)
-            if is_parquet or head.startswith(b"PAR1"):
-                for index, table in enumerate(tables.read_parquet(self._path)):
-                    if not index:
-                        self._check_columns(table.rows.column_names)
-                    yield table
-            elif not lines or (text.holds_record_lines(head) and not text.holds_json_document(lines)):
-                self._check_is_text(head)
-                yield from text.read_lines(file)
-            elif text.holds_json_document(lines):
-                self._check_is_text(head)
-                yield from text.read_json_document(file, self._path)
-            else:
-                self._check_is_text(head)
-                header = tables.find_header(head, lambda names: len(self._fields_in(names)))
-                self._check_columns(header.names)
-                yield from tables.read_csv(file, header, self._path)
+            if head.startswith(b"PAR1"):
+                yield from self._parquet()
+                return
+            self._check_is_text(head)
+            match text.layout_of(head):
+                case "lines":
+                    yield from text.read_lines(file)
+                case "document":
+                    yield from text.read_json_document(file, self._path)
+                case "table":
+                    header = tables.find_header(head, lambda names: len(self._fields_in(names)))
+                    self._check_columns(header.names)
+                    yield from tables.CsvReader(header).read(file)
+
+    def _parquet(self) -> Iterator[Table]:
+        for table in tables.read_parquet(self._path):
+            if table.numbers[0] == 1:
+                self._check_columns(table.rows.column_names)
+            yield table
 
     def _check_is_text(self, head: bytes) -> None:
         if head.startswith(b"PK\x03\x04"):
@@ -105,7 +113,7 @@ class FileReader:
             )
 
     def _fields_in(self, columns: Sequence[str]) -> set[str]:
-        named = Rows(dict.fromkeys(columns, ()), 0)
+        named = Rows(((name, ()) for name in columns), 0)
         fields = self._formats.of_table(columns).fields
         return {name for name, places in fields.items() if any(named.values(at.path) is not None for at in places)}
 
@@ -116,6 +124,11 @@ class FileReader:
         missing = [name for name, any_of in required.items() if found.isdisjoint(any_of)]
         if missing := missing or sorted(self._formats.mapped_fields - found):
             raise self._missing(missing, columns)
+        if "timestamp" not in found and (times := [name for name in columns if _TIME_LIKE.search(name)]):
+            log.warning(
+                f"{self._path} has no timestamp, so its order is kept and no pause ends a session. If the times are "
+                f'in {times[0]}, say so in a --config file, under [input]: fields = {{ timestamp = "{times[0]}" }}'
+            )
 
     def _explain(self, kind: str, rejected: bytes) -> None:
         first = orjson.loads(rejected)

@@ -1,36 +1,34 @@
 """Readers of CSV, TSV and Parquet."""
 
 import csv
-import io
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from numpy.typing import NDArray
 
-from trailcast.errors import TrailcastError
-from trailcast.schemas.records.columns import loose_name
-from trailcast.schemas.verdicts import Reject
-from trailcast.streams.files.text import BLOCK_BYTES
+from trailcast.schemas.verdicts import MAX_RECORD_BYTES, Reject
+from trailcast.streams.files.text import BLOCK_BYTES, BOM, Unreadable, read_blocks
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _DELIMITERS = ",\t;|"
 _HEADER_SEARCH_LINES = 30
 _PARQUET_ROWS = 16_384
+_MAX_ROW_LINES = 1000
+_OPEN_QUOTE = Reject("unreadable", "the row opens a quote that is not closed")
+_TOO_LARGE = Reject("too_large", "the row is too long")
 
 
 class Table(NamedTuple):
     rows: pa.RecordBatch
     numbers: Sequence[int]
-
-
-class BrokenRow(NamedTuple):
-    text: bytes
-    number: int
-    reject: Reject
 
 
 class Header(NamedTuple):
@@ -54,108 +52,111 @@ def read_parquet(path: Path) -> Iterator[Table]:
 def find_header(head: bytes, relevance: Callable[[list[str]], int]) -> Header:
     """The line and delimiter that give the most relevant column names. Exports often have a title above them."""
     candidates, end = [], 0
-    for number, line in enumerate(head[: 1 << 17].splitlines(keepends=True)[:_HEADER_SEARCH_LINES], start=1):
+    for number, line in enumerate(head[: 1 << 16].splitlines(keepends=True)[:_HEADER_SEARCH_LINES], start=1):
         end += len(line)
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line.decode(errors="replace")], delimiter=delimiter, skipinitialspace=True), [])
             candidates.append(Header([cell.strip() for cell in cells], delimiter, number, end))
-    relevant = max(candidates, key=lambda header: relevance(header.names))
+    relevant = max(candidates, key=lambda header: relevance(header.names) * (len(header.names) > 1))
     return relevant if relevance(relevant.names) else max(candidates, key=lambda header: len(header.names))
 
 
-def read_csv(text: io.BufferedReader, header: Header, path: Path) -> Iterator[Table | BrokenRow]:
-    text.read(header.end)
-    if not text.peek().strip():
-        return
-    broken: list[pyarrow.csv.InvalidRow] = []
+class CsvReader:
+    """Cells are read as bytes: an id keeps its leading zeros, and a cell that is not UTF-8 spoils only its row.
 
-    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        broken.append(row)
-        return "skip"
-
-    # Cells are read as bytes: an id keeps its leading zeros, and a cell that is not UTF-8 spoils only its row.
-    keys = [str(index) for index in range(len(header.names))]
-    counter = _LineCounter(header)
-    try:
-        for rows in pyarrow.csv.open_csv(
-            text,
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=BLOCK_BYTES, column_names=keys, encoding="utf8"),
-            pyarrow.csv.ParseOptions(
-                delimiter=header.delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.binary())),
-        ):
-            yield from counter.numbered(rows.rename_columns(header.names), broken)
-    except pa.ArrowInvalid as error:
-        if "straddl" not in str(error):
-            raise
-        raise TrailcastError(
-            f"{path}: a row after line {counter.line - 1} is over 1 MiB; is a quote left open?"
-        ) from None
-    yield from counter.numbered(None, broken)
-
-
-class _LineCounter:
-    """Arrow counts rows, but people look for lines, and a quoted cell may span several."""
+    Arrow reads each block in which every line is one whole row. It cannot say which line a row began on, nor go on
+    after a quote left open, so the `csv` module takes any other block.
+    """
 
     def __init__(self, header: Header) -> None:
         self._header = header
-        self._row = 1
-        self.line = header.line + 1
+        self._line = header.line + 1
+        self._unfinished: list[str] = []
+        self._least_cells = max(index + 1 for index, name in enumerate(header.names) if name or not index)
 
-    def numbered(
-        self, rows: pa.RecordBatch | None, broken: list[pyarrow.csv.InvalidRow]
-    ) -> Iterator[Table | BrokenRow]:
-        """Takes the broken rows that lie among these rows out of `broken`. None stands for the end of the file."""
-        count = 0 if rows is None else len(rows)
-        taken = 0
-        while taken < len(broken) and (rows is None or broken[taken].number - self._row - taken <= count):
-            taken += 1
-        mine, broken[:taken] = broken[:taken], []
+    def read(self, text: BinaryIO) -> Iterator[Table | Unreadable]:
+        text.read(self._header.end)
+        for block in chain(read_blocks(text), [b""]):
+            rows = None if self._unfinished else self._row_on_each_line(block)
+            if rows is None:
+                yield from self._row_by_row(block)
+            else:
+                yield from self._data(rows, range(self._line, self._line + len(rows)))
+                self._line += len(rows)
 
-        is_whole = np.ones(count + taken, bool)
-        is_whole[[row.number - self._row for row in mine]] = False
-        spans = np.ones(count + taken, np.int64)
-        spans[~is_whole] += np.array([row.text.count("\n") for row in mine], np.int64)
-        if rows is not None:
-            spans[is_whole] += _line_breaks(rows)
-        lines = self.line + spans.cumsum() - spans
-        self._row, self.line = self._row + len(spans), self.line + int(spans.sum())
+    def _row_on_each_line(self, block: bytes) -> pa.RecordBatch | None:
+        delimiter, keys = self._header.delimiter, [str(index) for index in range(len(self._header.names))]
+        last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
+        if b'"' in block and (last_line.count(b'"') % 2 or f'{delimiter} "'.encode() in block):
+            return None
+        with suppress(pa.ArrowInvalid):
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(block),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=keys),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.binary())),
+            )
+            if len(table) == block.count(b"\n") + (not block.endswith(b"\n")):
+                return table.combine_chunks().to_batches()[0].rename_columns(self._header.names)
+        return None
 
-        if rows is not None and (filled := _is_data(rows)).any():
-            yield Table(rows if filled.all() else rows.filter(filled), lines[is_whole][filled])
-        for row, line in zip(mine, lines[~is_whole].tolist(), strict=True):
-            if row.text.strip(f" \t{self._header.delimiter}"):
-                yield BrokenRow(row.text.encode(), line, _miscounted(row))
+    def _row_by_row(self, block: bytes) -> Iterator[Table | Unreadable]:
+        # Latin-1 carries each byte through unchanged.
+        lines = self._unfinished + [line.decode("latin-1") for line in block.splitlines(keepends=True)]
+        rows, numbers, broken, start = [], [], [], 0
+        while start < len(lines):
+            cells, span = self._row_at(lines, start)
+            if cells is _OPEN_QUOTE and block and len(lines) - start < _MAX_ROW_LINES:
+                break  # the next block may close it
+            if isinstance(cells, Reject):
+                broken.append((self._line + start, lines[start].encode("latin-1"), cells))
+            elif cells:
+                rows.append(cells)
+                numbers.append(self._line + start)
+            start += span
+        self._line, self._unfinished = self._line + start, lines[start:]
+        if rows:
+            columns = [pa.array([cell.encode("latin-1") for cell in cells]) for cells in zip(*rows, strict=True)]
+            yield from self._data(pa.record_batch(columns, self._header.names), numbers)
+        if broken:
+            yield Unreadable(*zip(*broken, strict=True))
 
+    def _row_at(self, lines: list[str], start: int) -> tuple[list[str] | Reject, int]:
+        """A row's cells, and how many lines it takes. A row that is wrong costs only its first line."""
+        line, span = lines[start], 1
+        if len(line) > MAX_RECORD_BYTES:
+            return _TOO_LARGE, 1
+        try:
+            cells = next(self._reader([line.rstrip("\r\n") + "\n"], strict=False), [])
+        except csv.Error:
+            return _TOO_LARGE, 1
+        if cells and cells[-1].endswith("\n"):
+            reader = self._reader(lines[start : start + _MAX_ROW_LINES], strict=True)
+            try:
+                cells, span = next(reader), reader.line_num
+            except csv.Error:
+                return _OPEN_QUOTE, 1
+        width = len(self._header.names)
+        if not any(map(str.strip, cells)):
+            return [], span
+        if len(cells) < self._least_cells or any(map(str.strip, cells[width:])):
+            return Reject("unreadable", f"the row has {len(cells)} cells, but the header has {self._least_cells}"), 1
+        return (cells + [""] * width)[:width], span
 
-def _miscounted(row: pyarrow.csv.InvalidRow) -> Reject:
-    reason = f"the row has {row.actual_columns} cells, but the header has {row.expected_columns}"
-    if breaks := row.text.count("\n"):
-        reason += f"; a quote left open makes it run over {breaks + 1} lines"
-    return Reject("unreadable", reason)
+    def _reader(self, lines: list[str], strict: bool) -> "Reader":
+        return csv.reader(lines, delimiter=self._header.delimiter, skipinitialspace=True, strict=strict)
 
-
-def _line_breaks(rows: pa.RecordBatch) -> NDArray[np.int64]:
-    breaks = np.zeros(len(rows), np.int64)
-    for column in rows.columns:
-        if b"\n" in bytes(column.buffers()[2] or b""):
-            breaks += pc.count_substring(column, "\n").to_numpy()
-    return breaks
-
-
-def _is_data(rows: pa.RecordBatch) -> NDArray[np.bool_]:
-    """False for empty rows, and for the header where files were joined end to end."""
-    filled = np.zeros(len(rows), bool)
-    for column in rows.columns:
-        filled |= pc.binary_length(column).to_numpy() > 0
-        if filled.all():
-            break
-    last = pa.scalar(rows.column_names[-1].encode(), pa.binary())
-    names = [loose_name(name) for name in rows.column_names]
-    for row in pc.indices_nonzero(pc.equal(rows.column(len(names) - 1), last)).to_pylist() if last.as_py() else ():
-        filled[row] &= [loose_name(column[row].as_py().decode(errors="replace")) for column in rows.columns] != names
-    return filled
+    def _data(self, rows: pa.RecordBatch, numbers: Sequence[int]) -> Iterator[Table]:
+        """Leaves out empty rows, and the header where files were joined end to end."""
+        filled, repeats_header = np.zeros(len(rows), bool), np.ones(len(rows), bool)
+        for name, column in reversed(list(zip(rows.column_names, rows.columns, strict=True))):
+            filled |= pc.binary_length(column).to_numpy() > 0
+            if repeats_header.any():
+                spellings = pa.array([name.encode(), BOM + name.encode()])
+                repeats_header &= pc.is_in(column, spellings).to_numpy(zero_copy_only=False)
+            elif filled.all():
+                break
+        if (is_data := filled & ~repeats_header).all():
+            yield Table(rows, numbers)
+        elif is_data.any():
+            yield Table(rows.filter(is_data), np.asarray(numbers)[is_data].tolist())

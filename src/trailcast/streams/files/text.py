@@ -5,16 +5,16 @@ import json
 import lzma
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 import pyarrow as pa
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.formats import access_log
 from trailcast.schemas.formats.snowplow import TSV_COLUMNS
-from trailcast.schemas.verdicts import MAX_RECORD_BYTES
+from trailcast.schemas.verdicts import MAX_RECORD_BYTES, Reject
 
 BLOCK_BYTES = 1 << 20
 BOM = b"\xef\xbb\xbf"
@@ -27,44 +27,63 @@ class Lines(NamedTuple):
     numbers: Sequence[int]
 
 
+class Unreadable(NamedTuple):
+    """Lines that cannot be split into records."""
+
+    numbers: Sequence[int]
+    values: Sequence[bytes]
+    rejects: Sequence[Reject]
+
+
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[io.BufferedReader]:
     """A file's text as UTF-8, decompressed as its name says. It need not be seekable."""
     suffix = path.suffix.lower()
-    with ExitStack() as stack:
-        file = stack.enter_context(lzma.open(path) if suffix == ".xz" else path.open("rb"))
+    with lzma.open(path) if suffix == ".xz" else path.open("rb") as file:
         stream = pa.transcoding_input_stream(pa.input_stream(file, _CODECS.get(suffix)), encoding, "utf-8")
-        text = stack.enter_context(io.BufferedReader(stream, BLOCK_BYTES))
+        text = io.BufferedReader(stream, BLOCK_BYTES)
         if text.peek().startswith(BOM):
             text.read(len(BOM))
         yield text
 
 
-def first_lines(head: bytes) -> list[bytes]:
-    return [line.rstrip() for line in head[: 1 << 16].splitlines() if line.strip()][:50]
-
-
-def holds_json_document(lines: list[bytes]) -> bool:
-    """An array of events, or events that are each spread over several lines."""
-    one_a_line = any(line.startswith(b"{") and line.endswith(b"}") for line in lines)
-    return lines[0].lstrip().startswith((b"{", b"[")) and (lines[0] == b"[" or not one_a_line)
-
-
-def holds_record_lines(head: bytes) -> bool:
-    """JSON Lines, an access log, or Snowplow's TSV, which has no header."""
-    lines = head[: 1 << 16].splitlines()[:50]
-    return any(
-        line.lstrip().startswith(b"{")
-        or access_log.LINE.match(line.decode(errors="replace"))
-        or (line.count(b"\t") == len(TSV_COLUMNS) - 1 and b"collector_tstamp" not in lines[0].lower())
+def layout_of(head: bytes) -> Literal["lines", "document", "table"]:
+    """`lines`: JSON Lines, an access log, or Snowplow's TSV, which has no header. `document`: a JSON array, or JSON
+    objects that are each spread over several lines."""
+    lines = [line.rstrip(b" ") for line in head.splitlines()[:200] if line.strip()]
+    if not lines:
+        return "lines"
+    first = lines[0].strip()
+    if first.startswith((b"{", b"[")):
+        one_a_line = any(line.startswith(b"{") and line.rstrip().endswith(b"}") for line in lines)
+        return "lines" if one_a_line and first != b"[" and not first.startswith(b"[{") else "document"
+    tsv_has_header = b"collector_tstamp" in first.lower()
+    records = sum(
+        (line.lstrip().startswith(b"{") and line.rstrip().endswith(b"}"))
+        or bool(access_log.LINE.match(line.decode(errors="replace")))
+        or (line.count(b"\t") == len(TSV_COLUMNS) - 1 and not tsv_has_header)
         for line in lines
     )
+    return "lines" if records >= len(lines) / 4 else "table"
+
+
+def read_blocks(text: BinaryIO) -> Iterator[bytes]:
+    """Whole lines. Enough of an overlong one is kept for it to be rejected, and the rest of it is skipped."""
+    rest = b""
+    while more := text.read(BLOCK_BYTES):
+        block = rest + more
+        # A carriage return at the very end may be half of a line break.
+        end = (block.rfind(b"\n") + 1) or (block.rfind(b"\r", 0, -1) + 1)
+        if end:
+            yield block[:end]
+        rest = block[end : end + MAX_RECORD_BYTES + 1]
+    if rest:
+        yield rest
 
 
 def read_lines(text: BinaryIO) -> Iterator[Lines]:
     line_number = 1
-    while block := text.read(BLOCK_BYTES):
-        block += _rest_of_line(text)
+    for block in read_blocks(text):
         lines = block.splitlines() if b"\r" in block else block.removesuffix(b"\n").split(b"\n")
         numbers: Sequence[int] = range(line_number, line_number + len(lines))
         line_number += len(lines)
@@ -73,14 +92,6 @@ def read_lines(text: BinaryIO) -> Iterator[Lines]:
             lines = list(filter(bytes.strip, lines))
         if lines:
             yield Lines(lines, numbers)
-
-
-def _rest_of_line(text: BinaryIO) -> bytes:
-    """Enough of an overlong line is kept for it to be rejected, and the rest is skipped."""
-    rest = piece = text.readline(MAX_RECORD_BYTES + 1)
-    while piece and not piece.endswith(b"\n"):
-        piece = text.readline(MAX_RECORD_BYTES)
-    return rest
 
 
 def read_json_document(text: BinaryIO, path: Path) -> Iterator[Lines]:

@@ -1,0 +1,57 @@
+"""The first records of a file or topic, each decoded alone, so that what became of it can be shown."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from trailcast.errors import TrailcastError
+from trailcast.schemas.decoder import Decoder
+from trailcast.schemas.events import Decoded
+from trailcast.schemas.origin import KafkaOrigin
+from trailcast.schemas.settings import Settings
+from trailcast.streams.files.reader import FileReader
+
+_QUIET_POLLS = 20
+
+
+class Sample(NamedTuple):
+    place: str
+    decoded: Decoded
+
+
+def file_samples(path: Path, settings: Settings) -> Iterator[Sample]:
+    reader = FileReader(path, settings.input, Decoder(settings.input), Counter())
+    for chunk in reader.chunks():
+        for index, line in enumerate(chunk.numbers):
+            record = chunk._make(part[index : index + 1] for part in chunk)
+            yield Sample(f"line {line}", reader.decode(record))
+
+
+def topic_samples(topic: str, settings: Settings) -> Iterator[Sample]:
+    """Joins no group and commits nothing."""
+    from kafka import KafkaConsumer, TopicPartition
+
+    from trailcast.streams.kafka.clients import admin_client, explained, kafka_python_options
+    from trailcast.streams.kafka.topics import partition_counts
+
+    with admin_client(settings.kafka) as admin:
+        partitions = partition_counts(admin, [topic]).get(topic)
+    if not partitions:
+        raise TrailcastError(f"there is no topic {topic} at {settings.kafka.broker}")
+    decoder = Decoder(settings.input)
+    options = kafka_python_options(settings.kafka)
+    with (
+        explained(settings.kafka),
+        KafkaConsumer(**options, isolation_level="read_committed", auto_offset_reset="earliest") as consumer,
+    ):
+        assigned = [TopicPartition(topic, partition) for partition in range(partitions)]
+        consumer.assign(assigned)
+        ends, quiet = consumer.end_offsets(assigned), 0
+        while any((consumer.position(partition) or 0) < end for partition, end in ends.items()):
+            fetched = consumer.poll(timeout_ms=500)
+            if (quiet := 0 if fetched else quiet + 1) > _QUIET_POLLS:
+                raise TrailcastError(f"Kafka at {settings.kafka.broker} stopped answering")
+            for record in (record for records in fetched.values() for record in records):
+                origin = KafkaOrigin(topic, record.partition, [record.offset], [record.timestamp])
+                yield Sample(f"{record.partition}@{record.offset}", decoder.decode([record.value], origin))
