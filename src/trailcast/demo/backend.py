@@ -1,0 +1,77 @@
+"""A pipeline in this process, as the dashboard's backend."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self
+
+import pyarrow as pa
+
+from trailcast.pipeline.outputs import Outputs
+from trailcast.pipeline.warm_up import warm_up
+from trailcast.schemas.api import Totals
+from trailcast.schemas.decoder import Decoder
+from trailcast.schemas.origin import FileOrigin
+from trailcast.schemas.settings import Settings
+from trailcast.streams.local import LocalRun
+from trailcast.web.backend import Look, Seen, UnavailableError
+
+_ALERTS_KEPT = 50
+_STARTING = "the models are being compiled for this machine, which takes up to a minute the first time only"
+
+
+class LocalBackend:
+    """The pipeline has a thread of its own, so the page is served even while the models compile."""
+
+    lag = None
+    peers = ()
+    shard_count = 1
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._decoder = settings, Decoder(settings.input)
+        self._thread = ThreadPoolExecutor(1)
+        self._run: LocalRun | None = None
+        self.totals = Totals()
+        self.alerts: deque[bytes] = deque(maxlen=_ALERTS_KEPT)
+
+    @property
+    def waiting_for(self) -> str | None:
+        return None if self._run else _STARTING
+
+    async def start(self) -> None:
+        await self._on_thread(lambda: warm_up(self._settings))
+        self._run = await self._on_thread(lambda: LocalRun(self._settings))
+
+    async def process(self, table: pa.Table) -> list[Outputs]:
+        run, origin = self._started(), FileOrigin("demo", range(len(table)))
+        decoded = await self._on_thread(lambda: self._decoder.decode_table(table, origin))
+        outputs = await self._on_thread(lambda: run.process(decoded.events))
+        self.totals.rejected += decoded.rejects.total()
+        self.totals.dropped += decoded.drops.total()
+        for part in outputs:
+            self.totals.predicted += len(part.predictions)
+            self.totals.dropped += part.drops.total()
+            self.totals.alerts += len(part.alerts)
+            self.alerts += (alert.value for alert in part.alerts)
+        return outputs
+
+    async def look(self, look: Look[Seen]) -> Seen:
+        run = self._started()
+        return await self._on_thread(lambda: look(run.model, [run.shard]))
+
+    def _started(self) -> LocalRun:
+        if self._run is None:
+            raise UnavailableError(_STARTING)
+        return self._run
+
+    async def _on_thread(self, work: Callable[[], Seen]) -> Seen:
+        return await asyncio.wrap_future(self._thread.submit(work))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.shutdown()
+        if self._run:
+            self._run.close()
