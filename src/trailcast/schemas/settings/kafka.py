@@ -26,7 +26,7 @@ class KafkaSettings(Section):
     """The copies of each new topic. By default 3, or the number of brokers if that is smaller."""
     retention_days: float = Field(default=7, gt=0, le=36500)
     """How long new topics, other than the changelogs, keep a record."""
-    connect_timeout_seconds: float = Field(default=5, gt=0)
+    connect_timeout_seconds: float = Field(default=10, gt=0)
     """How long a command tries to reach the cluster when it starts."""
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     """Whether connections use TLS, SASL or both."""

@@ -14,6 +14,7 @@ from kafka.errors import (
     KafkaError,
     KafkaTimeoutError,
     SaslAuthenticationFailedError,
+    UnsupportedSaslMechanismError,
 )
 
 from trailcast.errors import TrailcastError
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 LIBRARY_LOG = logging.getLogger("kafka")
 LIBRARY_LOG.setLevel(logging.WARNING)
 LIBRARY_LOG.propagate = False
+
+_HOPELESS = (SaslAuthenticationFailedError, UnsupportedSaslMechanismError, InvalidReceiveError)
 
 
 def aiokafka_options(settings: KafkaSettings) -> dict[str, Any]:
@@ -84,21 +87,16 @@ def explained(settings: KafkaSettings) -> Iterator[None]:
 
 
 class _RetryCause(logging.Handler):
-    """kafka-python retries a failed connection or login, and then raises only a timeout. Its log has the cause."""
+    """kafka-python retries its first connection whatever went wrong, then raises a timeout. Its log has the cause."""
 
     cause: KafkaError | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        for error in record.args or ():
-            if isinstance(error, KafkaError) and _detail_rank(error) > _detail_rank(self.cause):
+        for error in record.args if record.name == "kafka.net.manager" and record.args else ():
+            if isinstance(error, KafkaConnectionError):
                 self.cause = error
-
-
-def _detail_rank(error: KafkaError | None) -> int:
-    """A refused login also shows up as a dropped connection, and that as a timeout."""
-    if error is None or isinstance(error, KafkaTimeoutError):
-        return 0
-    return 1 if isinstance(error, KafkaConnectionError) else 2
+            elif isinstance(error, _HOPELESS) and record.funcName == "_do_bootstrap":
+                raise error  # ends the retries, and reaches whoever is waiting for the connection
 
 
 def _describe(error: KafkaError, settings: KafkaSettings) -> str:
