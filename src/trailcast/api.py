@@ -1,0 +1,149 @@
+"""The pipeline as a Python object, for a notebook or a script. It needs no broker."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self, TypeAlias
+
+import msgspec
+import orjson
+import pyarrow as pa
+
+from trailcast.errors import TrailcastError
+from trailcast.pipeline import views
+from trailcast.pipeline.shard import MAX_BATCH
+from trailcast.schemas.decoder import Decoder
+from trailcast.schemas.events import Decoded
+from trailcast.schemas.origin import FileOrigin
+from trailcast.schemas.settings import load_settings
+from trailcast.streams.files import EventFiles
+from trailcast.streams.local import LocalRun
+
+Json: TypeAlias = dict[str, Any]
+Place: TypeAlias = str | PathLike[str]
+
+# What JSON has no type for, such as a NumPy number or a pandas time, is read from its text.
+_to_json = msgspec.json.Encoder(enc_hook=str).encode
+
+
+@dataclass
+class Learned:
+    """What became of some events. The records are those of the topics, as dicts."""
+
+    accepted: int = 0
+    late: int = 0
+    """Accepted events that were older than their visitor's last, and so taught nothing."""
+    dropped: Counter[str] = field(default_factory=Counter)
+    rejects: Counter[str] = field(default_factory=Counter)
+    predictions: list[Json] = field(default_factory=list, repr=False)
+    alerts: list[Json] = field(default_factory=list, repr=False)
+    rejected: list[Json] = field(default_factory=list, repr=False)
+
+
+class Trailcast:
+    """Learns from events, and predicts. With a `state` folder it goes on from there, and `close` saves to it.
+
+    Settings come by section, over those of the `config` file and the environment.
+
+    >>> with Trailcast(model={"top": 1}) as site:
+    ...     site.learn({"user_id": user, "action": page} for user in range(50) for page in ("home", "search")).accepted
+    ...     site.predict(["home"])["next"][0]["action"]
+    100
+    'search'
+    """
+
+    def __init__(self, state: Place | None = None, config: Place | None = None, **sections: dict[str, Any]) -> None:
+        self.settings = load_settings(Path(config) if config else None, **sections)
+        self._open_run: LocalRun | None = LocalRun(self.settings, Path(state) if state else None)
+        self._decoder = Decoder(self.settings.input, self._run.id_key)
+        self._is_kept = bool(state)
+
+    def learn(self, events: Any, *, predictions: bool = True) -> Learned:
+        """Take events in the order given: dicts, or a table of pandas, Polars, Arrow or DuckDB."""
+        if isinstance(events, str | PathLike):
+            raise TrailcastError(f"{events} is not a list of events: to read a file, call learn_files")
+        return self._learn(self._decoded([events] if isinstance(events, Mapping) else events), predictions)
+
+    def learn_files(self, *paths: Place, predictions: bool = False) -> Learned:
+        """Take the events of any files that `trailcast replay` reads, merged in time order."""
+        with EventFiles([Path(path) for path in paths], self.settings.input, self._run.id_key) as decoded:
+            return self._learn(decoded, predictions)
+
+    def predict(self, path: Sequence[str]) -> Json:
+        """What would follow a session of these actions, oldest first. Nothing is learned from it."""
+        if isinstance(path, str) or not len(path):
+            raise TrailcastError(f"a path is a list of one or more actions, not {path!r}")
+        return _plain(views.predict_path(self._run.model, [str(action) for action in path]))
+
+    def visitor(self, visitor_id: str | int) -> Json | None:
+        """A visitor's latest session, what will follow it, and their interests. None for a stranger."""
+        visitor = views.visitor_of(self._run.shard, str(visitor_id))
+        return _plain(visitor) if visitor else None
+
+    def contexts(self) -> Json:
+        """The communities of the navigation graph, and how useful each context has been."""
+        return _plain(views.contexts_of(self._run.model))
+
+    def statistics(self) -> dict[str, float]:
+        """Accuracy since this object was made, and the model's size."""
+        return self._run.model.statistics()
+
+    def save(self) -> None:
+        """Write what has been learned to the state folder."""
+        if not self._is_kept:
+            raise TrailcastError("there is nowhere to save: make the Trailcast with a state folder")
+        self._run.save(final=True)
+
+    def close(self) -> None:
+        self.__exit__(None, None, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+        run, self._open_run = self._open_run, None
+        if run:
+            run.__exit__(failure, error, trace)
+
+    @property
+    def _run(self) -> LocalRun:
+        if self._open_run is None:
+            raise TrailcastError("this Trailcast is closed")
+        return self._open_run
+
+    def _decoded(self, events: Any) -> Iterator[Decoded]:
+        # Derived ids must differ from those of earlier calls, or a repeated action would pass for a duplicate.
+        identity, row = f"python-{self._run.model.events}", 0
+        is_table = hasattr(events, "__arrow_c_stream__")
+        for part in pa.table(events).to_batches(MAX_BATCH) if is_table else _json_batches(events):
+            origin, row = FileOrigin("python", range(row, row + len(part)), identity), row + len(part)
+            yield self._decoder.decode_table(part, origin) if is_table else self._decoder.decode(part, origin)
+
+    def _learn(self, decoded: Iterable[Decoded], keeps_predictions: bool) -> Learned:
+        learned = Learned()
+        for batch in decoded:
+            learned.dropped += batch.drops
+            learned.rejects += batch.rejects
+            learned.rejected += map(orjson.loads, batch.rejected)
+            for outputs in self._run.process(batch.events):
+                learned.accepted += len(outputs.predictions)
+                learned.late += outputs.late
+                learned.dropped += outputs.drops
+                learned.alerts += [orjson.loads(alert.value) for alert in outputs.alerts]
+                if keeps_predictions:
+                    learned.predictions += map(orjson.loads, outputs.predictions.to_pylist())
+        return learned
+
+
+def _json_batches(events: Iterable[Any]) -> Iterator[list[bytes]]:
+    records = map(_to_json, events)
+    while batch := list(islice(records, MAX_BATCH)):
+        yield batch
+
+
+def _plain(view: Any) -> Json:
+    return dict(msgspec.to_builtins(view))

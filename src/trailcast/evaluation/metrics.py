@@ -1,0 +1,75 @@
+"""How good some probabilities were, and whether a difference is more than chance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtr
+
+from trailcast.models.arrays import Flags
+
+Numbers: TypeAlias = NDArray[Any]
+_BINS = 10
+_LEAST_CHANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Bin:
+    count: int
+    stated: float
+    observed: float
+
+
+@dataclass(frozen=True)
+class Calibration:
+    error: float
+    """The mean gap between what was stated and what happened, over ten equal ranges of probability."""
+    bins: list[Bin]
+
+
+def calibration(chances: Numbers, outcomes: Flags) -> Calibration:
+    """
+    >>> calibration(np.array([0.25, 0.25, 0.25, 0.25]), np.array([True, True, False, False])).error
+    0.25
+    """
+    places = np.minimum(chances * _BINS, _BINS - 1).astype(np.int64)
+    counts, stated, observed = (np.bincount(places, weights) for weights in (None, chances, outcomes))
+    bins = [Bin(int(n), float(s / n), float(o / n)) for n, s, o in zip(counts, stated, observed, strict=True) if n]
+    return Calibration(float(np.abs(stated - observed).sum() / len(chances)), bins)
+
+
+def log_loss(chances_of_what_happened: Numbers) -> float:
+    """In nats."""
+    return -float(np.log(np.maximum(chances_of_what_happened, _LEAST_CHANCE)).mean(dtype=np.float64))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    deviation: float
+
+    @classmethod
+    def of(cls, values: Numbers) -> "Estimate":
+        return cls(float(np.mean(values)), float(np.std(values, ddof=1)) if len(values) > 1 else 0.0)
+
+
+def resampled_p_value(differences: Numbers, test_share: float) -> float:
+    """Two-sided, by Nadeau and Bengio's corrected t-test. The splits overlap, so a plain one would be overconfident."""
+    estimate, repeats = Estimate.of(differences), len(differences)
+    if estimate.deviation == 0:  # a handful of steps can agree by chance, and show nothing of the variance
+        return 1.0
+    error = estimate.deviation * np.sqrt(1 / repeats + test_share / (1 - test_share))
+    return float(2 * stdtr(repeats - 1, -abs(estimate.mean) / error))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjust for the number of comparisons, so that trying many contexts does not make one look good.
+
+    >>> holm([0.04, 0.01, 0.03])
+    [0.06, 0.03, 0.06]
+    """
+    order = np.argsort(p_values)
+    adjusted = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    return [min(float(value), 1.0) for value in adjusted[np.argsort(order)]]

@@ -1,0 +1,118 @@
+"""Runs the real pipeline over a log, and keeps what happened and what was predicted as arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trailcast.models.arrays import Flags, Floats, Ints, Keys
+from trailcast.models.keys import keys_of
+from trailcast.pipeline.views import contexts_of
+from trailcast.schemas.events import Events, context_column
+from trailcast.schemas.outputs import Contexts
+from trailcast.schemas.settings import Settings
+from trailcast.streams.local import LocalRun
+
+TOP = 10
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """For each accepted event, what the pipeline said."""
+
+    next: Keys
+    probabilities: Floats
+    intent: Floats
+
+
+@dataclass(frozen=True)
+class Log:
+    """The accepted events, in the sessions that the pipeline gave them."""
+
+    session: Ints
+    """Numbered in the order in which they began."""
+    time: Ints
+    action: Keys
+    behaviour: Ints
+    navigation: Flags
+    explicit: Keys
+    """A column for each explicit context."""
+    names: dict[int, str]
+    """Of the actions and the explicit categories."""
+
+    @cached_property
+    def sessions(self) -> int:
+        return int(self.session.max()) + 1
+
+    @cached_property
+    def actions(self) -> int:
+        return len(np.unique(self.action[self.navigation]))
+
+    @cached_property
+    def steps(self) -> Ints:
+        """The events that are steps in a path, one session after another."""
+        rows = np.flatnonzero(self.navigation)
+        return rows[np.argsort(self.session[rows], kind="stable")]
+
+    @cached_property
+    def next_action(self) -> Keys:
+        """For each step, the one after it in its session. 0 for the last, and for an event that is no step."""
+        following, (here, there) = np.zeros_like(self.action), (self.steps[:-1], self.steps[1:])
+        following[here] = self.action[there] * (self.session[here] == self.session[there])
+        return following
+
+    def comes_later(self, flagged: Flags) -> Flags:
+        """For each event, whether a later one of its session is flagged."""
+        last = np.full(self.sessions, -1)
+        np.maximum.at(last, self.session[flagged], np.flatnonzero(flagged))
+        return np.asarray(last[self.session] > np.arange(len(flagged)))
+
+
+@dataclass(frozen=True)
+class Recording:
+    rows: Ints
+    """Which events were accepted."""
+    session: Keys
+    forecasts: Forecasts
+    contexts: Contexts
+
+
+def with_model(settings: Settings, **changes: str | int) -> Settings:
+    return settings.model_copy(update={"model": settings.model.model_copy(update=changes)})
+
+
+def record(batches: Sequence[Events], settings: Settings) -> Recording:
+    """Each event is answered before the next is seen."""
+    scores, start = [], 0
+    with LocalRun(with_model(settings, top=TOP)) as run:
+        for events in batches:
+            scores += [outputs.from_row(start).scores for outputs in run.process(events)]
+            start += len(events)
+        contexts = contexts_of(run.model)
+    rows, session, *forecasts = (
+        np.concatenate([getattr(part, field) for part in scores])
+        for field in ("row", "session", "next", "probabilities", "intent")
+    )
+    return Recording(rows, session, Forecasts(*forecasts), contexts)
+
+
+def log_of(batches: Sequence[Events], recording: Recording, settings: Settings) -> Log:
+    table = pa.Table.from_batches(batches)
+
+    def column(name: str) -> pa.Array:
+        return table[name].combine_chunks().take(recording.rows)
+
+    named = [column("action"), *(column(context_column(name)) for name in settings.input.all_contexts)]
+    distinct = pa.concat_arrays([texts.unique().drop_null() for texts in named])
+    return Log(
+        session=pc.dictionary_encode(recording.session).indices.to_numpy().astype(np.int64),
+        time=column("timestamp").to_numpy(),
+        action=keys_of(named[0]),
+        behaviour=column("behaviour").to_numpy(),
+        navigation=column("navigation").to_numpy(zero_copy_only=False),
+        explicit=np.column_stack([keys_of(texts) for texts in named[1:]]),
+        names=dict(zip(keys_of(distinct).tolist(), distinct.to_pylist(), strict=True)),
+    )

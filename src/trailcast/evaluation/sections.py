@@ -1,0 +1,70 @@
+"""The order in which results are told, on the terminal and in the report."""
+
+from dataclasses import dataclass, field
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from trailcast.evaluation import figures, tables
+from trailcast.evaluation.paper import PaperResults
+from trailcast.evaluation.study import Study
+from trailcast.evaluation.tables import Table
+from trailcast.evaluation.verdict import outcome_name
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    method: str
+    tables: list[Table]
+    figures: dict[str, Figure]
+    details: list[Table] = field(default_factory=list)
+    """Tables that the report folds away, and the terminal leaves out."""
+
+
+def sections_of(study: Study) -> list[Section]:
+    with matplotlib.rc_context(figures.STYLE):
+        return [
+            *([_contexts(study.paper)] if study.paper else []),
+            *([_next_click(study)] if study.next_click else []),
+            *([_intent(study)] if study.intent else []),
+        ]
+
+
+def _contexts(paper: PaperResults) -> Section:
+    method = (
+        f"{paper.sessions:,} sessions, split 80/20 at random {paper.repeats} times; figures are the mean ± the "
+        "deviation. Communities and clusters are found in the training part, and a test session is placed in one "
+        f"from its steps so far. The navigation graph's modularity is {paper.modularity.mean:.2f}."
+    )
+    helpful = [tables.context_table(context) for context in paper.contexts if context.helps]
+    others = [tables.context_table(context) for context in paper.contexts if not context.helps]
+    plots = {
+        "What each context gains": figures.improvements(paper),
+        "What splitting costs": figures.random_splits(paper),
+    }
+    return Section("Which contexts help", method, [tables.context_summary(paper), *helpful], plots, others)
+
+
+def _next_click(study: Study) -> Section:
+    scores = study.next_click
+    method = (
+        "The whole pipeline ran over the log in order, predicting each event before learning it. The last fifth of "
+        f"the sessions is scored. {scores[0].predictor} is the configured predictor; the others use no context here."
+    )
+    plots = {
+        "Learning": figures.learning_curves(scores),
+        "Calibration of the first choice": figures.next_click_calibration(scores),
+        "Prefetching": figures.prefetching(scores),
+    }
+    shown = [tables.next_click_table(scores), tables.prefetch_table(scores[0])]
+    return Section("Live prediction", method, shown, plots, [tables.usefulness_table(study.live_contexts)])
+
+
+def _intent(study: Study) -> Section:
+    method = (
+        "After each event of the same run: the chance that the session ends there, and that it reaches each goal "
+        "later. The baseline is how often that followed each action in the first four fifths of the sessions."
+    )
+    plots = {f"Calibration: {outcome_name(outcome)}": figures.outcome_calibration(outcome) for outcome in study.intent}
+    return Section("Intent", method, [tables.intent_table(study.intent)], plots)

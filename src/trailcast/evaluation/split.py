@@ -1,0 +1,115 @@
+"""One split of some sessions into training and test: contexts are found in the first part, and tried on the second."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from trailcast.compiled import compiled
+from trailcast.evaluation.recording import Log, with_model
+from trailcast.models.arrays import Flags, Ints, Keys, Records
+from trailcast.models.contexts import agglomeration
+from trailcast.models.contexts.alignment import FOUND_CONTEXTS, RANDOM_CATEGORIES, Aligners, align_contexts
+from trailcast.models.contexts.clusters import Clusters
+from trailcast.models.contexts.communities import Communities
+from trailcast.models.keys import keys_of
+from trailcast.models.trail import TRAIL, Steps, extend
+from trailcast.pipeline.model import Model
+from trailcast.schemas.settings import Settings
+
+TEST_SHARE = 0.2
+MAX_STEPS = 200
+"""Of one session, so that a few robots cannot decide the result."""
+_TRIED = 0
+"""The place in a trail of the context on trial. The others are left empty, and so cost nothing."""
+
+
+class Paths(NamedTuple):
+    """Sessions end to end. Each is preceded by a blank row, whose action is 0: its trail before the first step."""
+
+    session: Ints
+    action: Keys
+    explicit: Keys
+
+
+def sample_paths(log: Log, limit: int, random: np.random.Generator) -> Paths:
+    """Up to `limit` of the sessions that have a transition, in their order."""
+    lengths = np.bincount(log.session[log.steps], minlength=log.sessions)
+    chosen = np.sort(random.permutation(np.flatnonzero(lengths > 1))[:limit])
+    sizes = np.minimum(lengths[chosen], MAX_STEPS) + 1
+    session = np.repeat(np.arange(len(chosen)), sizes)
+    position = np.arange(len(session)) - (np.cumsum(sizes) - sizes)[session]
+    events = log.steps[(np.cumsum(lengths) - lengths)[chosen][session] + position - 1]
+    return Paths(session, log.action[events] * (position > 0), log.explicit[events])
+
+
+class Splitter:
+    """Splits the same sessions again and again. A category keeps its name from one split to the next."""
+
+    def __init__(self, paths: Paths, names: dict[int, str], settings: Settings, random: np.random.Generator) -> None:
+        self.paths, self._settings, self._random = paths, settings, random
+        self.sessions = int(paths.session[-1]) + 1
+        self.training_sessions = self.sessions - round(TEST_SHARE * self.sessions)
+        self.communities, self._clusters = Communities(), Clusters()
+        self.names = dict(names)
+        self._actions = np.setdiff1d(paths.action, [0])
+        self._action_names = pa.array([names[action] for action in self._actions.tolist()])
+        self._trails = np.zeros(len(paths.action), TRAIL)
+        self.categories = self._align()
+
+    def split(self) -> None:
+        """Draw a new split, and find its communities and clusters from the training sessions alone."""
+        self.rank = self._random.permutation(self.sessions)[self.paths.session]
+        """Each row's session, in a random order whose first four fifths are for training."""
+        is_step, is_training = self.paths.action != 0, self.rank < self.training_sessions
+        self._teaches = is_step & is_training
+        self.questions = np.flatnonzero(is_step[:-1] & is_step[1:] & ~is_training[:-1])
+        """The test sessions' rows that have a next step."""
+        self.put_on_trial(np.zeros(len(is_step), np.int64))
+        self.communities.adopt(self.communities.refit_job(self._trained("first-order").graph())())
+        sample = self.paths.action[self.rank < min(self.training_sessions, agglomeration.MAX_SESSIONS)]
+        sessions = [session[1:] for session in np.split(sample, np.flatnonzero(sample == 0))]
+        self._clusters.adopt(agglomeration.fit(sessions, self._clusters.fitted, afresh=True))
+        self.categories = self._align()
+
+    def put_on_trial(self, categories: Keys) -> None:
+        """Give each row its category in the context to be tried; 0 throughout for the global model."""
+        self._trails["contexts"][:, _TRIED] = categories
+        self._asked = self._trails.take(self.questions)
+
+    def hits(self, predictor: str) -> Flags:
+        """Train a predictor, freeze it, and say for each question whether its first choice was the next step."""
+        model = self._trained(predictor)
+        model.settings = with_model(model.settings, top=1)
+        offers = model.predict(_steps(self._asked, self._asked, np.zeros(len(self._asked), np.bool_)))
+        return np.asarray(offers.actions[:, 0] == self.paths.action[self.questions + 1])
+
+    def _trained(self, predictor: str) -> Model:
+        model = Model(with_model(self._settings, predictor=predictor, context=FOUND_CONTEXTS[_TRIED], top=0))
+        model.names.enrol(self._actions, self._action_names)
+        model.predict(_steps(self._trails[:-1], self._trails[1:], self._teaches[1:]))
+        return model
+
+    def _align(self) -> Keys:
+        """Each row's category in each context, from its session so far, by the pipeline's own alignment."""
+        labels = pa.concat_arrays([pa.array(RANDOM_CATEGORIES), self.communities.labels, self._clusters.labels])
+        keys = keys_of(labels)
+        self.names.update(zip(keys.tolist(), labels.to_pylist(), strict=True))
+        aligners = Aligners(self.communities.members, self._clusters.aligner, keys[: len(RANDOM_CATEGORIES)])
+        _lay_trails(self.paths, self._random.integers(2**62, size=self.sessions), aligners, self._trails)
+        categories: Keys = self._trails["contexts"].copy()
+        self._trails["contexts"] = 0
+        return categories
+
+
+@compiled
+def _lay_trails(paths: Paths, session_keys: Keys, aligners: Aligners, trails: Records) -> None:
+    for row, action in enumerate(paths.action):
+        if action != 0:
+            trails[row] = trails[row - 1]
+            extend(trails[row], action, action)
+            align_contexts(aligners, trails[row], session_keys[paths.session[row]], paths.explicit[row])
+
+
+def _steps(before: Records, after: Records, teaches: Flags) -> Steps:
+    return Steps(before, after, teaches, np.ones(len(after), np.float32), np.full(len(after), -1))

@@ -1,0 +1,96 @@
+"""Every measurement of one log."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from trailcast.errors import TrailcastError
+from trailcast.evaluation.live import NextClick, Outcome, score_intent, score_next_click
+from trailcast.evaluation.paper import PaperResults, run_protocol
+from trailcast.evaluation.recording import log_of, record, with_model
+from trailcast.models.predictors.choice import PAPER_PREDICTORS
+from trailcast.schemas.events import Decoded, Events
+from trailcast.schemas.outputs import VERSION, Contexts
+from trailcast.schemas.settings import Settings
+
+
+@dataclass(frozen=True)
+class Plan:
+    max_events: int
+    max_sessions: int
+    repeats: int
+    seed: int
+
+    @property
+    def stages(self) -> int:
+        return 3 + len(PAPER_PREDICTORS) + self.repeats
+
+
+@dataclass
+class Input:
+    sources: list[str]
+    events: int = 0
+    is_cut: bool = False
+    """Whether the log goes on past the events that were used."""
+    sessions: int = 0
+    actions: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Study:
+    input: Input
+    plan: Plan
+    paper: PaperResults | None
+    next_click: list[NextClick]
+    """The configured predictor, then each of the paper's with no context."""
+    intent: list[Outcome]
+    live_contexts: Contexts
+    version: int = VERSION
+
+
+def study(
+    decoded: Iterable[Decoded], sources: list[str], settings: Settings, plan: Plan, begin: Callable[[str], None]
+) -> Study:
+    """`begin` is told the name of each of the plan's stages as it starts."""
+    begin("Reading")
+    facts = Input(sources)
+    batches = _read(decoded, plan.max_events, facts)
+
+    begin(f"Replaying with {settings.model.predictor}")
+    recording = record(batches, settings)
+    log = log_of(batches, recording, settings)
+    facts.events, facts.sessions, facts.actions = len(log.action), log.sessions, log.actions
+    facts.dropped += Counter(duplicate=sum(map(len, batches)) - facts.events)
+    scores = [score_next_click(_configured(settings), log, recording.forecasts)]
+    for predictor in PAPER_PREDICTORS:
+        begin(f"Replaying with {predictor}")
+        if predictor != _configured(settings):
+            forecasts = record(batches, with_model(settings, predictor=predictor, context="none")).forecasts
+            scores.append(score_next_click(predictor, log, forecasts))
+
+    paper = run_protocol(log, settings, plan.max_sessions, plan.repeats, plan.seed, begin)
+    intent = score_intent(log, recording.forecasts, settings)
+    return Study(facts, plan, paper, [score for score in scores if score], intent, recording.contexts)
+
+
+def _configured(settings: Settings) -> str:
+    predictor, context = settings.model.predictor, settings.model.context
+    return f"{predictor} by {context}" if predictor in PAPER_PREDICTORS and context != "none" else predictor
+
+
+def _read(decoded: Iterable[Decoded], limit: int, facts: Input) -> list[Events]:
+    batches = []
+    for batch in decoded:
+        facts.rejected += batch.rejects
+        facts.dropped += batch.drops
+        batches.append(batch.events[: limit - facts.events])
+        facts.events += len(batches[-1])
+        if len(batches[-1]) < len(batch.events):
+            facts.is_cut = True
+            break
+    if not facts.events:
+        reasons = ", ".join(f"{reason} {count:,}" for reason, count in (facts.rejected + facts.dropped).most_common())
+        raise TrailcastError(f"no usable event in {', '.join(facts.sources)}" + (f" ({reasons})" if reasons else ""))
+    return batches

@@ -1,0 +1,90 @@
+"""What the measurements come to, in plain words."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from trailcast.evaluation.live import LEAVING, NextClick, Outcome
+from trailcast.evaluation.paper import FEWEST_SESSIONS, Context, PaperResults
+from trailcast.evaluation.study import Input, Study
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    findings: list[str]
+    basis: str
+
+
+def verdict_of(study: Study) -> Verdict:
+    intent = [*map(_on_outcome, study.intent)] or ["The log spans too little time to show where its sessions end."]
+    findings = [*_on_contexts(study.paper), *_on_next_click(study.next_click), *intent]
+    return Verdict(_headline(study.paper), findings, _basis(study.input))
+
+
+def outcome_name(outcome: Outcome) -> str:
+    return "leaving" if outcome.name == LEAVING else f"goal {outcome.name}"
+
+
+def _headline(paper: PaperResults | None) -> str:
+    if not paper:
+        return "This log is too small to say which contexts help."
+    if not (helpful := _helpful(paper)):
+        return "No context clearly helps on this site."
+    subject = "One context helps" if len(helpful) == 1 else f"{len(helpful)} contexts help"
+    gains = [f"{context.name} (up to {_best_gain(context):+z.1%})" for context in helpful]
+    return f"{subject} on this site: {_and(gains)}."
+
+
+def _on_contexts(paper: PaperResults | None) -> Iterator[str]:
+    if not paper:
+        yield f"Comparing contexts takes at least {FEWEST_SESSIONS} sessions of two or more steps."
+        return
+    for context in _helpful(paper):
+        gains = [
+            f"{name} from {sums.overall.mean:.1%} to {sums.local.mean:.1%} ({sums.improvement:+z.1%})"
+            for name, sums in context.weighted_sum.items()
+            if name in context.helps
+        ]
+        losers = [name for name in context.p_values if context.effect(name) < 0]
+        caveat = f" It lowers that of {_and(losers)}." if losers else ""
+        yield f"Splitting by {context.name} raises the accuracy of {_and(gains)}.{caveat}"
+    if others := [context.name for context in paper.contexts if not context.helps]:
+        yield f"No significant gain from {_and(others, 'or')}."
+
+
+def _on_next_click(scores: Sequence[NextClick]) -> Iterator[str]:
+    if scores:
+        chosen, baseline = scores[:2]
+        yield (
+            f"Live, the first choice of {chosen.predictor} is right for {chosen.top1:.1%} of next clicks, "
+            f"against {baseline.top1:.1%} for {baseline.predictor}. Its top five hold {chosen.top5:.1%}."
+        )
+
+
+def _on_outcome(outcome: Outcome) -> str:
+    change = outcome.model.log_loss / outcome.rate_per_action.log_loss - 1
+    return (
+        f"For {outcome_name(outcome)}, log-loss is {abs(change):.1%} {'lower' if change < 0 else 'higher'} than with "
+        f"a rate for each action, and stated chances are {100 * outcome.model.calibration.error:.1f} points off."
+    )
+
+
+def _basis(facts: Input) -> str:
+    size = f"{facts.events:,} events, {facts.sessions:,} sessions and {facts.actions:,} actions"
+    parts = [f"{', '.join(facts.sources)}: {'the first ' * facts.is_cut}{size}."]
+    for fate, reasons in (("Rejected", facts.rejected), ("Dropped", facts.dropped)):
+        if reasons:
+            parts.append(f"{fate}: {', '.join(f'{reason} {count:,}' for reason, count in reasons.most_common())}.")
+    return " ".join(parts)
+
+
+def _helpful(paper: PaperResults) -> list[Context]:
+    return sorted((context for context in paper.contexts if context.helps), key=_best_gain, reverse=True)
+
+
+def _best_gain(context: Context) -> float:
+    return max(context.weighted_sum[predictor].improvement for predictor in context.helps)
+
+
+def _and(items: Sequence[str], word: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else items[0]
