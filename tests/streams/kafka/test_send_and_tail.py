@@ -1,13 +1,14 @@
 """`send` and `tail`, each checked against another client library."""
 
 import json
+from threading import Thread
 
 import pytest
 from click.testing import CliRunner
 from confluent_kafka import Consumer, Producer, TopicPartition
 from kafka.partitioner.default import murmur2
 
-from tests.kafka_support import free_port
+from tests.kafka_support import Broker, free_port
 from trailcast.cli.main import main
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.kafka import KafkaSettings
@@ -69,13 +70,37 @@ def test_records_without_a_key_are_sent_too(settings):
     assert [(message.key(), message.value()) for message in read(settings, 1)] == [(None, b"{}")]
 
 
-@pytest.mark.parametrize("size", [5000, 2 << 20], ids=["by the broker", "by the client"])
-def test_a_refused_record_stops_send(settings, size):
+@pytest.mark.parametrize(("count", "size"), [(1, 2 << 20), (30, 100)], ids=["a record", "a batch"])
+def test_what_the_broker_refuses_stops_send(settings, count, size):
     with admin_client(settings) as admin:
         admin.create_topics({settings.inputs[0]: {"configs": {"max.message.bytes": "2000"}}}, wait_for_metadata=True)
-    batches = [[(b"a", b"{}")], [(b"b", b"x" * size)], [(b"c", b"{}")]]
-    with pytest.raises(TrailcastError, match=r"stopped after 1 records.* 1 more .*TooLarge"):
+    batches = [[(b"a", b"{}")], [(b"b", b"x" * size)] * count, [(b"c", b"{}")]]
+    with pytest.raises(TrailcastError, match=rf"stopped after 1 records.* {count} more .*TooLarge"):
         send_records(batches, settings)
+
+
+def test_a_refusal_among_accepted_batches_is_counted(settings):
+    small = [(b"a", b"x" * 1000)] * 300
+    with pytest.raises(TrailcastError, match="TooLarge") as raised:
+        send_records([[*small, (b"a", b"x" * (2 << 20)), *small]], settings)
+    written = sum(map(len, committed_values(settings.inputs[0], 6, settings, until_end=True)))
+    assert f"after {written} records" in str(raised.value)
+
+
+def test_send_loses_and_repeats_nothing_when_the_broker_is_killed(kafka_installed, tmp_path):
+    def batches():
+        for start in range(0, 3000, 1000):
+            if start == 1000:
+                broker.kill()
+                restarting.start()
+            yield [(b"a", b"%d" % number) for number in range(start, start + 1000)]
+
+    with Broker(tmp_path) as broker:
+        settings, restarting = KafkaSettings(broker=broker.address), Thread(target=broker.start)
+        assert send_records(batches(), settings) == 3000
+        restarting.join()
+        values = [value for batch in committed_values("clicks", 6, settings, until_end=True) for value in batch]
+    assert list(map(int, values)) == list(range(3000))
 
 
 def test_tail_prints_only_what_is_committed(run, transactions):

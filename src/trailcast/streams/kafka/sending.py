@@ -1,63 +1,50 @@
 """Produces events to the input topic, each on its visitor's partition."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import pyarrow as pa
 from kafka import KafkaProducer
-from kafka.errors import KafkaError
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.kafka import KafkaSettings
+from trailcast.streams.kafka.batch_producer import BatchProducer, Record
 from trailcast.streams.kafka.clients import explained, kafka_python_options
 from trailcast.streams.kafka.partitioner import shard_of
 from trailcast.streams.kafka.topics import ensure_input
-
-Record = tuple[bytes | None, bytes]
 
 
 def send_records(batches: Iterable[Sequence[Record]], settings: KafkaSettings) -> int:
     """Return the number of records once the cluster has them all. Stop at the first batch with a refusal."""
     topic, partitions = settings.inputs[0], ensure_input(settings)
     sent = 0
-    with explained(settings), _producer(settings) as producer:
+    with explained(settings), _connect(settings) as connection:
+        producer = BatchProducer(connection, topic)
         for records in batches:
-            refusals = _send_batch(producer, topic, partitions, records)
-            sent += len(records) - len(refusals)
+            for partition, share in enumerate(_by_partition(records, partitions)):
+                producer.send(partition, share)
+            refusals = producer.flush()
+            refused = sum(count for count, _ in refusals)
+            sent += len(records) - refused
             if refusals:
                 raise TrailcastError(
                     f"stopped after {sent:,} records: {topic} at {settings.broker} "
-                    f"did not take {len(refusals):,} more ({refusals[0]})"
+                    f"did not confirm {refused:,} more ({refusals[0][1]})"
                 )
     return sent
 
 
-def _producer(settings: KafkaSettings) -> KafkaProducer:
+def _connect(settings: KafkaSettings) -> KafkaProducer:
     return KafkaProducer(
         **kafka_python_options(settings),
         enable_idempotence=True,  # a retry neither repeats nor reorders a visitor's events
-        batch_size=512 << 10,
-        linger_ms=1000,  # each batch is flushed
-        request_timeout_ms=15_000,
-        delivery_timeout_ms=45_000,
+        reconnect_backoff_max_ms=1000,
         metrics_enabled=False,
     )
 
 
-def _send_batch(producer: KafkaProducer, topic: str, partitions: int, records: Sequence[Record]) -> list[Exception]:
-    """Wait for the cluster's answer to every record, which also bounds memory, and return the refusals."""
+def _by_partition(records: Sequence[Record], partitions: int) -> list[list[Record]]:
     places = shard_of(pa.array([key for key, _ in records], pa.binary()), partitions).tolist()
-    answers: list[Any] = []
-    refusals: list[Exception] = []
-    for (key, value), partition in zip(records, places, strict=True):
-        try:
-            answers.append(producer.send(topic, value, key, partition=partition))
-        except KafkaError as error:
-            refusals.append(error)
-    producer.flush()
-    for answer in answers:
-        try:
-            answer.get()
-        except KafkaError as error:
-            refusals.append(error)
-    return refusals
+    shares: list[list[Record]] = [[] for _ in range(partitions)]
+    for record, partition in zip(records, places, strict=True):
+        shares[partition].append(record)
+    return shares

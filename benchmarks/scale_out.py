@@ -1,0 +1,117 @@
+"""What more workers cost, what they lose in accuracy, and what one needs at a steady load."""
+
+import time
+from collections.abc import Iterable, Iterator
+
+import orjson
+import pyarrow as pa
+
+from benchmarks.bench import Bench, Deployment
+from benchmarks.processes import Service
+from benchmarks.report import folder_bytes, print_table
+from trailcast.streams.kafka.partitioner import shard_of
+
+RATE = 5000
+SECONDS = 20
+WARM_UP = 2000
+IDLE_SECONDS = 3
+ACCURACY_RATE = 20_000
+
+
+def run_peers(bench: Bench) -> None:
+    header = [
+        "Pace",
+        "Own event, µs",
+        "Peer's event, µs",
+        "Peer's share",
+        "Workers at which half the CPU follows peers",
+    ]
+    print_table(f"Own and peers' events, on {bench.workload_names[0]}", header, _peer_rows(bench))
+
+
+def _peer_rows(bench: Bench) -> Iterator[list[object]]:
+    """Of two workers, one gets every event and the other only follows it. What each uses when idle is taken off."""
+    paced = bench.scaled(RATE * SECONDS)
+    records = bench.main_workload(2 * (WARM_UP + 3 * paced)).records
+    records = records.filter(pa.array(shard_of(records["key"].combine_chunks(), 2) == 0))
+    with bench.deployment(partitions=2) as deployment, deployment.workers(2) as workers:
+        deployment.feed(records.slice(0, WARM_UP))
+        deployment.wait_for(WARM_UP, *workers)
+        done = WARM_UP
+        for rate, part in ((RATE, records.slice(WARM_UP, paced)), (None, records.slice(WARM_UP + paced))):
+            done += len(part)
+            peer, own = sorted(_cpu_per_event(deployment, workers, part, rate, done))
+            pace = f"{rate:,} a second" if rate else "Backlog"
+            yield [pace, f"{own:.2f}", f"{peer:.2f}", f"{peer / own:.1%}", f"{1 + own / peer:.0f}" if peer > 0 else ""]
+
+
+def _cpu_per_event(
+    deployment: Deployment, workers: list[Service], records: pa.Table, rate: int | None, total: int
+) -> Iterator[float]:
+    time.sleep(IDLE_SECONDS)  # for a rebalance or a refit to end
+    before_idling = [worker.cpu() for worker in workers]
+    time.sleep(IDLE_SECONDS)
+    before, start = [worker.cpu() for worker in workers], time.perf_counter()
+    if rate:
+        deployment.cluster.feeder(deployment.source).pace(records, rate)
+    else:
+        deployment.feed(records)
+    deployment.wait_for(total, *workers)
+    time.sleep(1)  # for the follower to catch up
+    elapsed = time.perf_counter() - start
+    for worker, first, second in zip(workers, before_idling, before, strict=True):
+        idling = (second - first) / IDLE_SECONDS * elapsed
+        yield (worker.cpu() - second - idling) / len(records) * 1e6
+
+
+def run_sizing(bench: Bench) -> None:
+    print_table(f"One worker at {RATE:,} events a second, on {bench.workload_names[0]}", ["", ""], _sizing_rows(bench))
+
+
+def _sizing_rows(bench: Bench) -> Iterator[list[object]]:
+    records = bench.main_workload(WARM_UP + bench.scaled(RATE * SECONDS)).records
+    with bench.deployment() as deployment:
+        with deployment.worker() as worker:
+            deployment.feed(records.slice(0, WARM_UP))
+            deployment.wait_for(WARM_UP, worker)
+            cpu, start = worker.cpu(), time.perf_counter()
+            bench.cluster.feeder(deployment.source).pace(records.slice(WARM_UP), RATE)
+            yield ["Cores", f"{(worker.cpu() - cpu) / (time.perf_counter() - start):.2f}"]
+            deployment.wait_for(len(records), worker)
+            yield ["Resident MiB", round(worker.memory())]
+        yield ["State folder, bytes a user", folder_bytes(deployment.folder / "worker") // len(records["key"].unique())]
+        for topic in (deployment.source, deployment.sink, *deployment.names.sharded):
+            written = folder_bytes(bench.broker.data / "log", f"{topic}-*/*.log") / len(records)
+            yield [
+                f"Written to {topic.removeprefix(deployment.name + '.')}, MB a second",
+                f"{written * RATE / 1e6:.2f}",
+            ]
+
+
+def run_accuracy(bench: Bench) -> None:
+    workload = bench.main_workload()
+    with bench.deployment() as deployment, deployment.workers(3) as workers:
+        warm_up = min(WARM_UP, len(workload) // 10)
+        deployment.feed(workload.records.slice(0, warm_up))
+        deployment.wait_for(warm_up, *workers)
+        bench.cluster.feeder(deployment.source).pace(workload.records.slice(warm_up), ACCURACY_RATE)
+        deployment.wait_for(len(workload), *workers)
+        live = top1(bench.cluster.values(deployment.sink, expected=len(workload)))
+    with bench.replayed(workload).open("rb") as predictions:
+        replayed = top1(predictions)
+    row = [workload.name, len(workload), f"{replayed:.2%}", f"{live:.2%}", f"{(live - replayed) * 100:+.2f}"]
+    header = ["Workload", "Events", "One replay", "Three workers", "Points"]
+    print_table(f"Top-1 accuracy at {ACCURACY_RATE:,} events a second", header, [row])
+
+
+def top1(predictions: Iterable[bytes]) -> float:
+    """How often a prediction's first choice is the action of the next prediction in its session."""
+    guesses: dict[tuple[str, str], str | None] = {}
+    hits = transitions = 0
+    for prediction in map(orjson.loads, predictions):
+        session = prediction["user_id"], prediction["session_id"]
+        if session in guesses:
+            transitions += 1
+            hits += guesses[session] == prediction["action"]
+        guesses[session] = prediction["next"][0]["action"] if prediction["next"] else None
+    return hits / transitions
