@@ -2,13 +2,14 @@
 
 import re
 from itertools import islice
-from typing import Any
+from typing import Annotated, Any
 
 import orjson
+from msgspec import Meta, Raw, Struct
 
+from trailcast.schemas.outputs import VERSION, to_json
 from trailcast.schemas.verdicts import MAX_RECORD_BYTES
 
-VERSION = 1
 REMOVED = "[removed]"
 MAX_COPY_BYTES = 16_000
 _MAX_REASON = 1000
@@ -20,7 +21,17 @@ _MAX_DEPTH = 4
 _HARMLESS = frozenset(
     {"action", "behaviour", "event", "event_id", "event_name", "event_timestamp", "messageId", "timestamp", "type"}
 )
-_LOOKS_PERSONAL = re.compile(r"[@/?]|\d+\.\d+\.\d+\.\d+|::|(?:[0-9a-fA-F]{1,4}:){7}")
+_ADDRESS = re.compile(r"@|\d+\.\d+\.\d+\.\d+|::|(?:[0-9a-fA-F]{1,4}:){7}")
+_LOOKS_PERSONAL = re.compile(f"[/?]|{_ADDRESS.pattern}")  # a link may be private
+
+
+class Rejected(Struct):
+    """A record that gave no event."""
+
+    reason: str
+    source: Annotated[dict[str, str | int], Meta(description="topic, partition and offset, or file and line")]
+    record: Annotated[Any, Meta(description="A copy, cut short if large, and by default without personal details")]
+    version: int = VERSION
 
 
 def rejected_record(reason: str, source: dict[str, str | int], record: Any, redact: bool) -> bytes:
@@ -32,13 +43,12 @@ def rejected_record(reason: str, source: dict[str, str | int], record: Any, reda
     copy = _copy(record, redact)
     if len(copy) > MAX_COPY_BYTES:
         copy = orjson.dumps(copy[: MAX_COPY_BYTES // 2].decode(errors="ignore"))
-    fields = {"reason": reason[:_MAX_REASON], "source": source, "record": orjson.Fragment(copy), "version": VERSION}
-    return orjson.dumps(fields)
+    return to_json(Rejected(reason[:_MAX_REASON], source, Raw(copy)))
 
 
 def quoted(value: str) -> str:
     """A value as a reason may show it."""
-    return repr(shape_of(value) if "@" in value or len(value) > 60 else value)
+    return repr(shape_of(value) if len(value) > 60 or _ADDRESS.search(value) else value)
 
 
 def shape_of(text: str) -> str:
@@ -62,14 +72,15 @@ def _copy(record: Any, redact: bool) -> bytes:
 
 def _redacted(value: Any, key: str = "", depth: int = 0) -> Any:
     if isinstance(value, dict) and depth < _MAX_DEPTH:
-        return {
-            shape_of(name) if _LOOKS_PERSONAL.search(name[:_MAX_SHAPE]) else name[:_MAX_SHAPE]: _redacted(
-                inner, name, depth + 1
-            )
-            for name, inner in islice(value.items(), _MAX_KEYS)
-        }
+        items = islice(value.items(), _MAX_KEYS)
+        return {_unless_personal(name): _redacted(inner, name, depth + 1) for name, inner in items}
     if value is None or value == "" or (key in _HARMLESS and isinstance(value, int | float)):
         return value
     if key in _HARMLESS and isinstance(value, str):
-        return shape_of(value) if _LOOKS_PERSONAL.search(value[:_MAX_SHAPE]) else value[:_MAX_SHAPE]
+        return _unless_personal(value)
     return REMOVED
+
+
+def _unless_personal(text: str) -> str:
+    text = text[:_MAX_SHAPE]
+    return shape_of(text) if _LOOKS_PERSONAL.search(text) else text

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_RECORD_BYTES = 1 << 20
-MAX_TEXT_BYTES = 512
-MAX_URL_BYTES = 2048
+MAX_EVENTS_IN_RECORD = 5000
+MAX_ID_BYTES = 512
+MAX_NAME_BYTES = 2048
 
 RejectKind: TypeAlias = Literal[
     "empty",

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.decoder import Decoder
@@ -24,8 +24,8 @@ def file_samples(path: Path, settings: Settings) -> Iterator[Sample]:
     reader = FileReader(path, settings.input, Decoder(settings.input), Counter())
     for chunk in reader.chunks():
         for index, line in enumerate(chunk.numbers):
-            record = chunk._make(part[index : index + 1] for part in chunk)
-            yield Sample(f"line {line}", reader.decode(record))
+            parts: list[Any] = [part[index : index + 1] for part in chunk]
+            yield Sample(f"line {line}", reader.decode(type(chunk)(*parts)))
 
 
 def topic_samples(topic: str, settings: Settings) -> Iterator[Sample]:

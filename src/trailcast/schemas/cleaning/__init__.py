@@ -12,7 +12,7 @@ from trailcast.schemas.cleaning.text import Distinct
 from trailcast.schemas.cleaning.times import NO_TIME, TimeReader
 from trailcast.schemas.cleaning.traffic import drop_unwanted
 from trailcast.schemas.settings.input import InputSettings
-from trailcast.schemas.verdicts import MAX_URL_BYTES, Reject
+from trailcast.schemas.verdicts import MAX_NAME_BYTES, Reject
 
 
 class Cleaner:
@@ -25,9 +25,9 @@ class Cleaner:
 
     def clean(self, fields: Fields) -> dict[str, Any]:
         """The columns of `event_schema` that the records fill, for all rows. Verdicts are left in `fields`."""
-        if (reasons := fields.text("rejected", limit=4 * MAX_URL_BYTES, strict=False)) is not None:
+        if (reasons := fields.text("rejected", limit=4 * MAX_NAME_BYTES, strict=False)) is not None:
             Distinct(reasons, lambda text: text and Reject("rejected_by_sender", text)).reject_in(fields.verdicts)
-        agents = fields.text("user_agent", NO_VALUE, MAX_URL_BYTES, strict=False)
+        agents = fields.text("user_agent", NO_VALUE, MAX_NAME_BYTES, strict=False)
         needs_addresses = fields.format.ids_from_addresses or self._circumstances.country_of
         addresses = fields.text("ip", NO_VALUE, strict=False) if needs_addresses else None
         drop_unwanted(fields, agents, self._drop_bots)

@@ -9,15 +9,15 @@ import pyarrow.compute as pc
 
 from trailcast.schemas.cleaning.fields import NO_VALUE, Fields
 from trailcast.schemas.cleaning.meanings import Meanings
-from trailcast.schemas.cleaning.text import CACHE_SIZE, Distinct, first_filled, is_missing, only
+from trailcast.schemas.cleaning.text import CACHE_SIZE, Distinct, composed, first_filled, is_missing, only
 from trailcast.schemas.cleaning.topics import Hierarchy
 from trailcast.schemas.cleaning.urls import Page, page_of
 from trailcast.schemas.settings.input import STANDARD_BEHAVIOURS, InputSettings
-from trailcast.schemas.verdicts import MAX_RECORD_BYTES, MAX_URL_BYTES, Drop, Mask, Reject
+from trailcast.schemas.verdicts import MAX_NAME_BYTES, MAX_RECORD_BYTES, Drop, Mask, Reject
 
-MISSING_ACTION = Reject("missing_action", "action is missing")
+_MISSING_ACTION = Reject("missing_action", "action is missing")
 _SCROLL = STANDARD_BEHAVIOURS.index("scroll")
-_URL_TOO_LONG = Reject("too_long", f"the action from url is longer than {MAX_URL_BYTES} bytes")
+_URL_TOO_LONG = Reject("too_long", f"the action from url is longer than {MAX_NAME_BYTES} bytes")
 
 
 class ActionReader:
@@ -30,11 +30,11 @@ class ActionReader:
         self._exact_urls = settings.exact_urls
 
     def read(self, fields: Fields) -> dict[str, Any]:
-        named = fields.text("action", limit=MAX_URL_BYTES, strict=not fields.format.free_form)
+        named = composed(fields.text("action", limit=MAX_NAME_BYTES, strict=not fields.format.free_form))
         behaviour = np.zeros(fields.rows, np.uint8)
         evidence = fields.says("navigation", False)
         if "event" in fields.format.fields:
-            event = fields.text("event")
+            event = composed(fields.text("event", limit=MAX_NAME_BYTES))
             meanings = Distinct(pa.nulls(fields.rows, pa.string()) if event is None else event, self._meaning_of)
             role = meanings.numbers("U8", lambda meaning: meaning.role)
             behaviour = meanings.numbers(np.uint8, lambda meaning: meaning.behaviour)
@@ -47,7 +47,7 @@ class ActionReader:
 
         action = first_filled(only(from_url, pages.text(lambda page: page.action)), named) if pages else named
         if action is None or action.null_count:
-            fields.verdicts.give(MISSING_ACTION, is_missing(action, fields.rows))
+            fields.verdicts.give(_MISSING_ACTION, is_missing(action, fields.rows))
         if (given := fields.optional("behaviour")) is not None:
             np.copyto(behaviour, self._behaviours(given, fields), where=~is_missing(given, fields.rows))
         return {
@@ -71,13 +71,14 @@ class ActionReader:
             urls = pc.list_element(pc.split_pattern(urls, "?", max_splits=1), 0)
         pages = Distinct(urls, self._page)
         fields.verdicts.give(Drop("asset"), pages.where(lambda page: page.is_asset))
-        fields.verdicts.give(_URL_TOO_LONG, pages.where(lambda page: len((page.action or "").encode()) > MAX_URL_BYTES))
+        too_long = pages.where(lambda page: page.action and len(page.action.encode()) > MAX_NAME_BYTES)
+        fields.verdicts.give(_URL_TOO_LONG, too_long)
         return pages, pages.where(lambda page: page.action is not None)
 
     def _page(self, url: str | None) -> Page:
-        if url and len(url) > MAX_URL_BYTES:
+        if url and len(url) > MAX_NAME_BYTES:
             url = url.partition("#")[0]
-        return Page(url) if url and len(url) > MAX_URL_BYTES else self._page_of(url)
+        return Page(url) if url and len(url) > MAX_NAME_BYTES else self._page_of(url)
 
     def _behaviours(self, names: pa.Array, fields: Fields) -> Any:
         behaviours = Distinct(names, self._behaviour_of)

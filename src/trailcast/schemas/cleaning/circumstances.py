@@ -3,6 +3,7 @@
 import logging
 import re
 from functools import cache, lru_cache, partial
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,10 @@ from trailcast.schemas.settings.input import InputSettings
 log = logging.getLogger(__name__)
 
 _COUNTRY, _CONTINENT, _DEVICE = map(context_column, ("country", "continent", "device"))
-_PLAIN_NUMBER = re.compile(r"\d{1,15}(\.\d+|,\d\d?)?", re.ASCII)
+_PLAIN_NUMBER = re.compile(r"\d{1,15}(\.\d+|,\d\d?)?([eE][+-]?0?\d)?", re.ASCII)
+_GROUPED_NUMBER = re.compile(  # 1,234.5 and 1.234,5 and 1 234,5
+    r"([1-9]\d{0,2}(?P<mark>[,. '])\d{3}(?:(?P=mark)\d{3}){0,3})(?:(?!(?P=mark))[.,](\d+))?", re.ASCII
+)
 
 
 class CircumstanceReader:
@@ -47,8 +51,12 @@ class CircumstanceReader:
 def _number(name: str, text: str | None) -> float:
     if text is None:
         return np.nan
+    text = normalize("NFKC", text)
     if _PLAIN_NUMBER.fullmatch(text):
         return float(text.replace(",", "."))
+    if grouped := _GROUPED_NUMBER.fullmatch(text):
+        whole, mark, fraction = grouped.groups()
+        return float(f"{whole.replace(mark, '')}.{fraction or 0}")
     _warn_once(name)
     return np.nan
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from trailcast.schemas.cleaning.text import Blanks, Distinct, faults, first_filled, only, tidy
+from trailcast.schemas.cleaning.text import Blanks, Distinct, composed, faults, first_filled, only, tidy
 from trailcast.schemas.formats.format import Format, Place
 from trailcast.schemas.records.columns import Records, Values, raw_column
-from trailcast.schemas.verdicts import MAX_TEXT_BYTES, Mask, Verdicts
+from trailcast.schemas.verdicts import MAX_ID_BYTES, MAX_NAME_BYTES, Mask, Verdicts
 
 EMPTY = Blanks([])
 NO_VALUE_WORDS = ("null", "undefined", "NaN", "n/a", "#N/A", "<NA>", "-", "\\N", "(not set)", "[object Object]")
@@ -36,7 +36,7 @@ class Fields:
             yield raw_column(values, place, name)
 
     def text(
-        self, name: str, blanks: Blanks = EMPTY, limit: int = MAX_TEXT_BYTES, strict: bool = True
+        self, name: str, blanks: Blanks = EMPTY, limit: int = MAX_ID_BYTES, strict: bool = True
     ) -> pa.Array | None:
         """A field's first filled place, or None if it is blank throughout. A faulty value rejects its row if
         `strict`, and is otherwise taken as blank."""
@@ -59,7 +59,7 @@ class Fields:
 
     def optional(self, name: str) -> pa.Array | None:
         """A field that describes the event, and which it can do without."""
-        return self.text(name, NO_VALUE, strict=not self.format.free_form)
+        return composed(self.text(name, NO_VALUE, MAX_NAME_BYTES, strict=not self.format.free_form))
 
     def says(self, name: str, answer: bool) -> Mask:
         """Where any of a field's places gives this answer."""

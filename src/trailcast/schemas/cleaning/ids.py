@@ -8,11 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trailcast.schemas.cleaning.fields import NO_VALUE_WORDS, Fields
-from trailcast.schemas.cleaning.text import Blanks, Distinct, first_filled, is_missing, only
+from trailcast.schemas.cleaning.text import Blanks, Distinct, as_mask, first_filled, is_missing, only
 from trailcast.schemas.settings.input import InputSettings
 from trailcast.schemas.verdicts import Reject
 
-MISSING_USER = Reject("missing_user", "user_id and anonymous_id are missing, or placeholders such as 'undefined'")
+_MISSING_USER = Reject("missing_user", "user_id and anonymous_id are missing, or placeholders such as 'undefined'")
+_ROUNDED_ID = Reject("unreadable", "the id has lost digits, as in a spreadsheet's 1.2E+15, and would merge people")
+_ROUNDED = r"^\d([.,]\d+)?E\+\d\d$"
 _PLACEHOLDERS = (
     *NO_VALUE_WORDS,
     *("none", "nil", "NA", "(null)", "unknown", "anonymous", "guest", "true", "false", '""', "{}"),
@@ -37,14 +39,17 @@ class IdReader:
             name: fields.text(name, self._placeholders)
             for name in ("user_id", "anonymous_id", "session_id", "event_id")
         }
+        if fields.format.ids_may_be_addresses:
+            ids |= {name: self._hide_addresses(ids[name]) for name in ("user_id", "anonymous_id")}
         if fields.format.ids_from_addresses:
-            user, anonymous = self._hide_addresses(ids["user_id"]), self._hide_addresses(ids["anonymous_id"])
-            nobody = is_missing(first_filled(anonymous, user), fields.rows)
-            ids["user_id"] = user
-            ids["anonymous_id"] = first_filled(anonymous, self._from_addresses(only(nobody, addresses), agents))
+            nobody = is_missing(first_filled(ids["anonymous_id"], ids["user_id"]), fields.rows)
+            by_address = self._from_addresses(only(nobody, addresses), agents)
+            ids["anonymous_id"] = first_filled(ids["anonymous_id"], by_address)
         visitor = ids["visitor"] = first_filled(ids["anonymous_id"], ids["user_id"])
         if visitor is None or visitor.null_count:
-            fields.verdicts.give(MISSING_USER, is_missing(visitor, fields.rows))
+            fields.verdicts.give(_MISSING_USER, is_missing(visitor, fields.rows))
+        if visitor is not None and b"E+" in bytes(visitor.buffers()[2]):
+            fields.verdicts.give(_ROUNDED_ID, as_mask(pc.match_substring_regex(visitor, _ROUNDED).fill_null(False)))
         return ids
 
     def _from_addresses(self, addresses: pa.Array | None, agents: pa.Array | None) -> pa.Array | None:

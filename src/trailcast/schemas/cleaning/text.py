@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -88,6 +89,13 @@ def tidy(column: pa.Array, blanks: Blanks) -> pa.Array:
     column = pc.call_function("utf8_trim_whitespace", [column])
     blank = pc.call_function("is_in", [column], blanks.options)
     return pc.if_else(blank, NO_TEXT, column) if blank.true_count else column
+
+
+def composed(column: pa.Array | None) -> pa.Array | None:
+    """One spelling for an accent, which macOS writes as a character of its own."""
+    if column is None or bytes(column.buffers()[2] or b"").isascii():
+        return column
+    return Distinct(column, lambda text: text and normalize("NFC", text)).text()
 
 
 def faults(column: pa.Array, field: str, limit: int) -> dict[int, Reject]:

@@ -2,6 +2,7 @@
 
 import re
 from typing import NamedTuple
+from unicodedata import normalize
 from urllib.parse import unquote, urlsplit
 
 from trailcast.schemas.settings.input import InputSettings
@@ -51,12 +52,12 @@ def page_of(url: str | None, settings: InputSettings) -> Page:
         action = parts._replace(netloc=host, fragment="").geturl() or "/"
     else:
         action = host + (_by_rule(host, path, settings) or "/" + "/".join(map(_grouped, segments)))
-    return Page(action, host + path, bool(_ASSET.search(path)))
+    return Page(action.rstrip(), host + path, bool(_ASSET.search(path)))
 
 
 def _readable(segment: str) -> str:
     """One spelling for `café` and `caf%C3%A9`."""
-    decoded = unquote(segment)
+    decoded = normalize("NFC", unquote(segment))
     return decoded if decoded.isprintable() and not {"/", "\ufffd"} & set(decoded) else segment
 
 

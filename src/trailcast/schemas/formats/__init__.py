@@ -54,8 +54,9 @@ class Formats:
             fields.pop("action", None)
         for name, paths in mapping.items():
             fields[self._field(name)] = tuple(place for path in paths for place in _places(path))
-        by_address = "ip" in mapping or not {"user_id", "anonymous_id"}.isdisjoint(mapping)
-        return replace(format, fields=fields, ids_from_addresses=format.ids_from_addresses or by_address)
+        maps_ids = "user_id" in mapping or "anonymous_id" in mapping
+        by_address = format.ids_from_addresses or ("ip" in mapping and not maps_ids and not format.free_form)
+        return replace(format, fields=fields, ids_from_addresses=by_address, ids_may_be_addresses=maps_ids)
 
 
 def _source_settings(settings: InputSettings, name: str) -> SourceSettings:

@@ -27,7 +27,9 @@ class Format:
     free_form: bool = False
     """Whether sites put what they like in the optional fields, so that an odd value there is no fault."""
     ids_from_addresses: bool = False
-    """Whether an IP address may stand for a visitor."""
+    """Whether the IP address stands for a visitor who has no id."""
+    ids_may_be_addresses: bool = False
+    """Whether the ids were mapped by the user, perhaps from a column of IP addresses."""
 
 
 def at(*paths: str) -> tuple[Place, ...]:

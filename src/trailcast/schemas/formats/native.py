@@ -6,6 +6,7 @@ from trailcast.schemas.settings.input import PERSONAL_FIELDS, InputSettings
 
 SENT_MARKER = "trailcast"
 _EVENT_FIELDS = ("user_id", "anonymous_id", "session_id", "event_id", "timestamp", "action", "topic", "behaviour")
+_SENT_FIELDS = ("navigation", "stated_time", "from_url", "rejected")
 
 
 def native(settings: InputSettings) -> Format:
@@ -17,5 +18,12 @@ def native(settings: InputSettings) -> Format:
 
 def sent(settings: InputSettings) -> Format:
     """What `trailcast send` writes: native events that are clean already, so that no mapping applies to them."""
-    extras = {name: at(name) for name in ("stated_time", "from_url", "rejected")}
-    return Format({**native(settings).fields, **extras}, (SENT_MARKER,))
+    extras = {name: at(name) for name in _SENT_FIELDS}
+    contexts = {column: (Place((sent_key(column),)),) for column in map(context_column, settings.all_contexts)}
+    return Format({**native(settings).fields, **extras, **contexts}, (SENT_MARKER,))
+
+
+def sent_key(column: str) -> str:
+    """A context goes by its bare name, unless that is taken."""
+    name = column.removeprefix(context_column(""))
+    return column if name in (*_EVENT_FIELDS, *_SENT_FIELDS, SENT_MARKER) else name

@@ -19,16 +19,16 @@ from trailcast.schemas.formats.format import Format
 from trailcast.schemas.formats.snowplow import TSV_COLUMNS
 from trailcast.schemas.records.columns import Records, Rows
 from trailcast.schemas.records.json_records import PARSE_ERRORS, JsonParser
-from trailcast.schemas.verdicts import MAX_RECORD_BYTES, Reject
+from trailcast.schemas.verdicts import MAX_EVENTS_IN_RECORD, MAX_RECORD_BYTES, Reject
 
-PARTS = MAX_RECORD_BYTES
+PARTS = MAX_EVENTS_IN_RECORD + 1
 """An event's place in a batch is `record * PARTS + part`. Parts count from 1 in a record that holds several."""
 
 _ENVELOPE_KEYS = ("batch", "message")
 _REGISTRY_HEADER_BYTES = 5
 _BOM = b"\xef\xbb\xbf"
 _AVRO_OR_PROTOBUF = Reject("unsupported_format", "the record seems to be Avro or Protobuf, which must be sent as JSON")
-_keys_of = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode
+_NULL = msgspec.Raw(b"null")
 
 
 class Group(NamedTuple):
@@ -45,6 +45,10 @@ class Unread(NamedTuple):
     place: int
     original: Any
     reject: Reject
+
+
+class _BatchTooLargeError(ValueError):
+    pass
 
 
 class _Stray(NamedTuple):
@@ -66,6 +70,8 @@ class Sorter:
     def __init__(self, formats: Formats) -> None:
         self.formats = formats
         self._parser = cache(JsonParser)
+        keys: Any = [(key, msgspec.Raw, _NULL) for key in (*formats.by_marker, *_ENVELOPE_KEYS, "context")]
+        self._outline = msgspec.json.Decoder(msgspec.defstruct("Outline", keys) | list[msgspec.Raw]).decode
         self._likely = self._parser_for("action" if "action" in formats.by_marker else None)
 
     def sort(self, values: Sequence[bytes | None]) -> tuple[list[Group], list[Unread]]:
@@ -111,10 +117,9 @@ class Sorter:
         return piles.unread.append(Unread(place, value, reject))
 
     def _examine_json(self, place: int, payload: bytes, piles: _Piles, outermost: bool = True) -> None:
-        parsed = _keys_of(payload)
-        keys = parsed if isinstance(parsed, dict) else {}
-        marker = next((key for key in self.formats.by_marker if key in keys and bytes(keys[key]) != b"null"), None)
-        if outermost and marker is None and (contents := self._contents(parsed)):
+        outline = self._outline(payload)
+        marker = next((key for key in self.formats.by_marker if getattr(outline, key, _NULL) != _NULL), None)
+        if outermost and marker is None and (contents := self._contents(outline)):
             for part, content in enumerate(contents, start=len(contents) > 1):
                 try:
                     self._examine_json(place + part, content, piles, outermost=False)
@@ -123,14 +128,14 @@ class Sorter:
         else:
             piles.json.setdefault(marker, []).append(_Stray(place, payload))
 
-    def _contents(self, parsed: dict[str, msgspec.Raw] | list[msgspec.Raw]) -> list[bytes]:
+    def _contents(self, outline: Any) -> list[bytes]:
         """The events in an array, in a tracker's batch, or under RudderStack's `message`."""
-        if isinstance(parsed, list):
-            return [bytes(item) for item in parsed]
+        if isinstance(outline, list):
+            return _batch(outline, b"")
         if self.formats.has_envelopes:
-            if (batch := bytes(parsed.get("batch", b""))).startswith(b"["):
-                return list(_with_context(batch, bytes(parsed.get("context", b""))))
-            if (message := bytes(parsed.get("message", b""))).startswith(b"{"):
+            if (batch := bytes(outline.batch)).startswith(b"["):
+                return _batch(msgspec.json.decode(batch, type=list[msgspec.Raw]), bytes(outline.context))
+            if (message := bytes(outline.message)).startswith(b"{"):
                 return [message]
         return []
 
@@ -160,16 +165,23 @@ def _parse(
     return [Group(parser.format, records, places, payloads)], refused
 
 
-def _with_context(batch: bytes, shared: bytes) -> Iterator[bytes]:
-    """A batch's own `context` applies to each of its events, under the event's."""
-    context = msgspec.json.decode(shared) if shared.startswith(b"{") else None
-    for item in msgspec.json.decode(batch, type=list[msgspec.Raw]):
-        event = msgspec.json.decode(item) if context else None
-        if context and isinstance(event, dict):
-            own = event.get("context")
-            yield msgspec.json.encode(event | {"context": context | (own if isinstance(own, dict) else {})})
-        else:
-            yield bytes(item)
+def _batch(items: list[msgspec.Raw], shared_context: bytes) -> list[bytes]:
+    """Each event of a batch, with the batch's own `context` under the event's."""
+    if len(items) > MAX_EVENTS_IN_RECORD or len(items) * len(shared_context) > 8 * MAX_RECORD_BYTES:
+        raise _BatchTooLargeError
+    contents = list(map(bytes, items))
+    if not any(content.startswith(b"{") for content in contents):
+        return []
+    if not shared_context.startswith(b"{"):
+        return contents
+    context = msgspec.json.decode(shared_context)
+    return [_with_context(content, context) if content.startswith(b"{") else content for content in contents]
+
+
+def _with_context(content: bytes, context: dict[str, Any]) -> bytes:
+    event = msgspec.json.decode(content)
+    own = event.get("context")
+    return msgspec.json.encode(event | {"context": context | (own if isinstance(own, dict) else {})})
 
 
 def _examine_line(place: int, payload: bytes, piles: _Piles) -> bool:
@@ -196,6 +208,8 @@ def _places(pile: list[_Stray]) -> NDArray[np.int64]:
 
 
 def _unreadable(payload: bytes, error: Exception) -> Reject:
+    if isinstance(error, _BatchTooLargeError):
+        return Reject("too_large", f"the batch has over {MAX_EVENTS_IN_RECORD:,} events, or repeats a huge context")
     if isinstance(error, RecursionError):
         return Reject("too_large", "the record is nested too deeply")
     if isinstance(error, UnicodeError):

@@ -87,8 +87,8 @@ class InputSettings(SourceSettings):
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        for source in [*self.sources.values(), self]:
-            if unknown := sorted(source.fields.keys() - {*FIELDS, *self.contexts}):
+        for fields in (self.fields, *(source.fields for source in self.sources.values())):
+            if unknown := sorted(fields.keys() - {*FIELDS, *self.contexts}):
                 raise ValueError(f"fields: an event has no field {unknown[0]!r}; choose from {', '.join(FIELDS)}")
         meanings = self.all_behaviours + EVENT_ROLES
         if unknown := sorted(set(self.events.values()) - set(meanings)):

@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 
 Chunk: TypeAlias = Lines | Table | Unreadable
 
-_TIME_LIKE = re.compile(r"time|date|_at$|^ts$", re.IGNORECASE)
+_TIME_LIKE = re.compile(r"^(?!timestamp$).*(time|date)|_at$|^ts$", re.IGNORECASE)
+_KEY = re.compile(r'"([\w@]{1,40})" ?:')
 _MISSING = {"missing_user": "user_id", "missing_action": "action"}
 
 
@@ -48,6 +49,8 @@ class FileReader:
         first_rejected, understood = None, False
         for chunk in self.chunks():
             decoded = self.decode(chunk)
+            if not understood and len(decoded.events) and not decoded.events["stated_time"].to_numpy().any():
+                self._warn_of_unmapped_times(chunk)
             understood = understood or bool(len(decoded.events) or decoded.drops)
             first_rejected = first_rejected or next(iter(decoded.rejected), None)
             rejects += decoded.rejects
@@ -85,7 +88,7 @@ class FileReader:
                 yield from self._parquet()
                 return
             self._check_is_text(head)
-            match text.layout_of(head):
+            match text.layout_of(head, self._path):
                 case "lines":
                     yield from text.read_lines(file)
                 case "document":
@@ -106,7 +109,7 @@ class FileReader:
             raise TrailcastError(f"{self._path} is a ZIP archive or a workbook; unpack it, or save it as CSV")
         if head.startswith(b"Obj\x01"):
             raise TrailcastError(f"{self._path} is Avro; export it as Parquet or JSON Lines")
-        if head.startswith((b"\xff\xfe", b"\xfe\xff", b"\x1f\x8b")) or head[:64].count(0) > 8:
+        if head.startswith(b"\x1f\x8b") or head[:64].count(0) > 16:
             raise TrailcastError(
                 f'{self._path} is not {self._settings.encoding} text; set input.encoding (such as "utf-16"), '
                 "or end a compressed file's name in .gz, .bz2, .xz, .zst or .lz4"
@@ -124,10 +127,13 @@ class FileReader:
         missing = [name for name, any_of in required.items() if found.isdisjoint(any_of)]
         if missing := missing or sorted(self._formats.mapped_fields - found):
             raise self._missing(missing, columns)
-        if "timestamp" not in found and (times := [name for name in columns if _TIME_LIKE.search(name)]):
+
+    def _warn_of_unmapped_times(self, chunk: Chunk) -> None:
+        columns = chunk.rows.column_names if isinstance(chunk, Table) else _KEY.findall(str(chunk.values[0]))
+        if name := next(filter(_TIME_LIKE.search, columns), None):
             log.warning(
-                f"{self._path} has no timestamp, so its order is kept and no pause ends a session. If the times are "
-                f'in {times[0]}, say so in a --config file, under [input]: fields = {{ timestamp = "{times[0]}" }}'
+                f"The events of {self._path} have no timestamp, so no pause ends a session. If the times are in "
+                f'{name}, say so in a --config file, under [input]: fields = {{ timestamp = "{name}" }}'
             )
 
     def _explain(self, kind: str, rejected: bytes) -> None:
@@ -142,6 +148,6 @@ class FileReader:
         example = ", ".join(f'{name} = "COLUMN"' for name in names)
         hint = ' (or url = "COLUMN", for addresses of pages)' * ("action" in names)
         return TrailcastError(
-            f"{self._path} has no {' and no '.join(names)}. Its columns are: {', '.join(columns)[:600]}. "
+            f"{self._path} gives no {' and no '.join(names)}. Its columns are: {', '.join(columns)[:600]}. "
             f"Map them in a --config file, under [input]: fields = {{ {example} }}{hint}"
         )

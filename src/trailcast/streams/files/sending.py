@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trailcast.schemas.events import Events
-from trailcast.schemas.formats.native import SENT_MARKER
+from trailcast.schemas.formats.native import SENT_MARKER, sent_key
 from trailcast.schemas.settings.input import InputSettings
 from trailcast.streams.files.event_files import EventFiles
 
@@ -61,11 +61,12 @@ def _records(events: Events, settings: InputSettings) -> list[Record]:
         # Events of a file with no times take those of their Kafka records.
         "timestamp": time if pc.max(time).as_py() else pa.nulls(len(time)),
         "stated_time": _unless(pc.equal(stated, time), stated),
-        "topic": _unless(pc.equal(columns["topic"], columns["action"]), columns["topic"]),
         "behaviour": pa.array([None, *settings.all_behaviours[1:]]).take(columns["behaviour"]),
         "navigation": _unless(columns["navigation"], columns["navigation"]),
         "from_url": _unless(pc.invert(columns["from_url"]), columns["from_url"]),
     }
+    if not settings.topics:
+        columns["topic"] = _unless(pc.equal(columns["topic"], columns["action"]), columns["topic"])
     filled = {name: _values(name, column) for name, column in columns.items() if column.null_count < len(column)}
     structs = map(_struct(tuple(filled)), *filled.values(), repeat(1))
     return list(zip(keys, map(msgspec.json.Encoder().encode, structs), strict=True))
@@ -85,7 +86,7 @@ def _values(name: str, column: pa.Array) -> list[Any]:
 
 @cache
 def _struct(columns: tuple[str, ...]) -> Any:
-    names = [*(column.removeprefix("context:") for column in columns), SENT_MARKER]
+    names = [*map(sent_key, columns), SENT_MARKER]
     rename = {f"key{index}": name for index, name in enumerate(names)}
     fields: Any = [(key, Any, None) for key in rename]
     return msgspec.defstruct("Event", fields, rename=rename, omit_defaults=True, gc=False)

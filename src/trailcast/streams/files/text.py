@@ -47,7 +47,7 @@ def open_text(path: Path, encoding: str) -> Iterator[io.BufferedReader]:
         yield text
 
 
-def layout_of(head: bytes) -> Literal["lines", "document", "table"]:
+def layout_of(head: bytes, path: Path) -> Literal["lines", "document", "table"]:
     """`lines`: JSON Lines, an access log, or Snowplow's TSV, which has no header. `document`: a JSON array, or JSON
     objects that are each spread over several lines."""
     lines = [line.rstrip(b" ") for line in head.splitlines()[:200] if line.strip()]
@@ -57,6 +57,8 @@ def layout_of(head: bytes) -> Literal["lines", "document", "table"]:
     if first.startswith((b"{", b"[")):
         one_a_line = any(line.startswith(b"{") and line.rstrip().endswith(b"}") for line in lines)
         return "lines" if one_a_line and first != b"[" and not first.startswith(b"[{") else "document"
+    if {".jsonl", ".ndjson"} & set(path.suffixes):
+        return "lines"
     tsv_has_header = b"collector_tstamp" in first.lower()
     records = sum(
         (line.lstrip().startswith(b"{") and line.rstrip().endswith(b"}"))
@@ -64,7 +66,7 @@ def layout_of(head: bytes) -> Literal["lines", "document", "table"]:
         or (line.count(b"\t") == len(TSV_COLUMNS) - 1 and not tsv_has_header)
         for line in lines
     )
-    return "lines" if records >= len(lines) / 4 else "table"
+    return "lines" if records >= len(lines) / 4 else "document" if ".json" in path.suffixes else "table"
 
 
 def read_blocks(text: BinaryIO) -> Iterator[bytes]:
