@@ -28,6 +28,10 @@ _DEFAULT, _HSMM, _SLIDING_WINDOW, _GRADUAL_FORGETTING = range(len(get_args(Detec
 _STRETCH = 16
 _BACKGROUND_EVERY = 4
 _FEWEST_NAMED_STEPS = 4
+# A refit waits until this share more histories have been sampled, or this many.
+_STALE_SHARE, _STALE_COUNT = 0.4, 150_000
+# A change is confirmed by a score this far above the threshold, or by one that stays near it for this many steps.
+_CONFIRMING, _LONGEST_DOUBT = 2.0, 48
 
 
 class Alert(NamedTuple):
@@ -98,9 +102,11 @@ class DriftDetector:
 
     def refit_job(self) -> Job | None:
         histories = sample.histories_in(self._learned.sample)
-        if len(histories) < FEWEST_HISTORIES or self._rules.detector >= _SLIDING_WINDOW:
+        sampled, edition = int(self._learned.sampled[0]), int(self._learned.calibration["edition"][0])
+        is_stale = abs(sampled - edition) >= min(_STALE_SHARE * edition, _STALE_COUNT)
+        if len(histories) < FEWEST_HISTORIES or not is_stale or self._rules.detector >= _SLIDING_WINDOW:
             return None
-        return partial(refit, self._fitted, histories, self._learned.sets.copy(), int(self._learned.sampled[0]))
+        return partial(refit, self._fitted, histories, self._learned.sets.copy(), sampled)
 
     def adopt(self, fitted: Arrays) -> None:
         self._fitted = fitted
@@ -184,7 +190,7 @@ def _begins_change(user: Record, limit: float) -> bool:
     user.alerted += 1
     if user.score < limit - threshold.RELEASE:
         user.alerted = 0
-    elif user.alerted > PATH:
+    elif user.alerted > (PATH if user.score > limit + _CONFIRMING else _LONGEST_DOUBT):
         history.settle(user)
         user.alerted = 0
     return False

@@ -11,7 +11,7 @@ import numpy as np
 from trailcast.compiled import compiled, inner
 from trailcast.models.arrays import Flags, Floats, Ints, Record
 from trailcast.models.drift import history
-from trailcast.models.drift.clues import CLUES, CONSTANT, LANES, UNSEEN_BEFORE
+from trailcast.models.drift.clues import CLUES, CONSTANT, LANES, OFFSETS, UNSEEN_BEFORE
 from trailcast.models.lanes import WIDTH, Lanes, exceeds, fill, first_equal, largest, load, maximum, store, total
 from trailcast.models.maths import exp
 from trailcast.models.table import aligned_zeros
@@ -27,8 +27,10 @@ _IMPOSSIBLE = 1000.0
 _HIDDEN = 8
 _LINEAR, _OUTPUT = _HIDDEN, CLUES
 _BATCH, _EPOCHS, _MOST_UPDATES = 32, 12, 500
-_RATE, _DECAY = 0.01, 0.6
+_RATE, _DECAY = 0.01, 0.3
 _UNJUDGED_STEPS = 4
+# The odds that an unspliced history holds a real change, which the network is not blamed for finding.
+_HIDDEN_CHANGES = 0.03
 
 
 def first_network() -> Floats:
@@ -58,13 +60,14 @@ def train(network: Floats, examples: Floats, lengths: Ints, spliced: Flags, rand
     network = network.copy()
     gradient, mean, square = np.zeros((3, *network.shape), np.float32)
     work = aligned_zeros((network.size + _HIDDEN + 1, WIDTH), np.float32)
+    decay = np.where(np.isin(np.arange(CLUES + 1), OFFSETS), 0, _DECAY).astype(np.float32)
     updates = min(_EPOCHS * len(examples) // _BATCH, _MOST_UPDATES)
     for update, batch in enumerate(random.integers(len(examples), size=(updates, _BATCH))):
         _differentiate(network, examples, lengths, spliced, batch, work[: _HIDDEN + 1], work[_HIDDEN + 1 :], gradient)
         mean += 0.1 * (gradient - mean)
         square += 0.01 * (gradient**2 - square)
         direction = mean / (np.sqrt(square / (1 - 0.99 ** (update + 1))) + 1e-6)
-        network -= _RATE * (1 - update / updates) * (direction + _DECAY * network)
+        network -= _RATE * (1 - update / updates) * (direction + decay * network)
     return network
 
 
@@ -116,7 +119,8 @@ def _errors(terms: Lanes, length: int, spliced: bool, units: Floats) -> Lanes:
         running[step] += running[step - 1]
     judged = exceeds(length, load(LANES, 0)) * exceeds(load(LANES, 0) + 1.0, _UNJUDGED_STEPS)
     doubt = exp(0.0 - maximum(load(units, _LINEAR), -30.0))
-    store(units, _LINEAR, (1.0 / (doubt + 1.0) - spliced) * judged)
+    changed = fill(1.0) if spliced else _HIDDEN_CHANGES / (doubt + _HIDDEN_CHANGES)
+    store(units, _LINEAR, (1.0 / (doubt + 1.0) - changed) * judged)
     for step in range(WIDTH - 2, -1, -1):
         running[step] += running[step + 1]
     return load(units, _LINEAR)

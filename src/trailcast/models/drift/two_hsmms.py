@@ -22,7 +22,8 @@ AVERAGED_STEPS = 16
 _AKIN, _FOREIGN, _MINOR, _MAJOR, _SAME_KNOWN, _SAME_NEW = range(6)
 _MAJOR_SHARE = 0.15
 _EM_ROUNDS = 2
-_EM_SEQUENCES = 256
+_EM_SEQUENCES = 400
+_RUN_IN = 4
 
 
 def first_pairs() -> Records:
@@ -76,10 +77,12 @@ def refit(
     pairs, deviations = pairs.copy(), np.zeros(symbols.shape, np.float32)
     for group in np.unique(groups):
         pair, own, changed = pairs[group : group + 1], symbols[groups == group], spliced[groups == group]
+        # A live filter is never at the start of a sequence, so these run in on some stable steps.
+        run_in = np.hstack([np.resize(own[~changed, :_RUN_IN], (len(own), _RUN_IN)), own])
         likelihoods = {}
         for name, sequences in (("stable", own[~changed]), ("drifted", own[changed])):
             pair[name] = model = hsmm.fit(pair[name].copy(), sequences[:_EM_SEQUENCES], _EM_ROUNDS)
-            likelihoods[name] = hsmm.log_likelihoods(model, own)
+            likelihoods[name] = hsmm.log_likelihoods(model, run_in)[:, _RUN_IN:]
         ratios = likelihoods["drifted"] - likelihoods["stable"]
         pair["reference"] = ratios[~changed].sum() / max(np.count_nonzero(own[~changed] != hsmm.END), 1)
         deviations[groups == group] = ratios - pair["reference"]
