@@ -1,0 +1,132 @@
+"""The shards that a worker runs on one model, through any number of rebalances. A failure ends them all."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from trailcast.agents.app import App, Assignment
+from trailcast.agents.leader import Leader
+from trailcast.agents.state_folder import StateFolder
+from trailcast.schemas.settings import Settings
+from trailcast.streams.kafka.intake import Deployment
+from trailcast.streams.kafka.reader import Cluster
+from trailcast.streams.kafka.shared_model import SharedModel
+from trailcast.streams.kafka.task import LEADER, ShardTask
+from trailcast.streams.kafka.topics import Names
+
+log = logging.getLogger(__name__)
+
+
+class Crew:
+    def __init__(self, settings: Settings, shards: int, app: App, folder: StateFolder, alerts: deque[bytes]) -> None:
+        self._app, self._folder, self._alerts = app, folder, alerts
+        self.shared = SharedModel(settings, shards)
+        cluster = Cluster(settings.kafka, [*settings.kafka.inputs, *Names(settings.kafka.prefix).sharded])
+        self._deployment = Deployment(settings, shards, cluster, self.shared.positions)
+        self._leader = Leader(settings.worker, self.shared.model)
+        self._resources: dict[int, AsyncExitStack] = {}
+        self._recovering: dict[int, ShardTask] = {}
+        self._assignment: Assignment | None = None
+        self._unassigned_since: float | None = None
+        self.tasks: dict[int, ShardTask] = {}
+        """The shards that have been recovered."""
+        self.is_loaded = False
+
+    @property
+    def waiting_for(self) -> str | None:
+        if not self.is_loaded:
+            return "the model to load"
+        if self._assignment is None or self._assignment.revoked.is_set():
+            return "the group to assign shards"
+        return "its shards to recover" if self._assignment.shards - self.tasks.keys() else None
+
+    @property
+    def silence(self) -> float:
+        """The longest that any part has gone without progress, in seconds."""
+        if self._unassigned_since is not None:
+            return max(self.shared.silence, time.monotonic() - self._unassigned_since)
+        return max(part.silence for part in (self.shared, *self.tasks.values(), *self._recovering.values()))
+
+    async def run(self, stop: asyncio.Event) -> None:
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(self._deployment.cluster)
+            await stack.enter_async_context(self.shared.reader)
+            stack.enter_context(self._leader)
+            stack.push_async_callback(self._keep_only, frozenset())
+            # Loading comes before joining, so that the other workers go on meanwhile.
+            if not await until(stop, self.shared.load()):
+                return
+            self.is_loaded, self._unassigned_since = True, time.monotonic()
+            async with background(self.shared.follow()):
+                await until(stop, self._app.join())
+                while await until(stop, waiting := asyncio.ensure_future(self._app.assignment())):
+                    await self._serve(waiting.result(), stop)
+
+    async def _serve(self, assignment: Assignment, stop: asyncio.Event) -> None:
+        log.info("assigned", extra={"shards": sorted(assignment.shards)})
+        self._assignment, self._unassigned_since = assignment, None
+        async with assignment.in_use, background(_pass_on(stop, assignment.revoked)), asyncio.TaskGroup() as group:
+            await self._keep_only(assignment.shards)
+            for shard in sorted(assignment.shards):
+                group.create_task(self._run_shard(shard, assignment.revoked))
+            await assignment.revoked.wait()
+        self._unassigned_since = time.monotonic()
+
+    async def _run_shard(self, shard: int, revoked: asyncio.Event) -> None:
+        if shard not in self.tasks and not await until(revoked, self._recover(shard)):
+            return
+        task = self.tasks[shard]
+        duties = [until(revoked, self._leader.refit_forever(task))] if shard == LEADER else []
+        async with background(task.watch_idle_sources(), *duties):
+            await task.run(revoked, self._app.deliver)
+
+    async def _recover(self, shard: int) -> None:
+        started = time.monotonic()
+        task = self._recovering[shard] = ShardTask(self._deployment, self.shared, shard, self._alerts)
+        try:
+            async with AsyncExitStack() as resources:
+                await task.recover(resources.enter_context(self._folder.shard(shard)), resources)
+                self.tasks[shard], self._resources[shard] = task, resources.pop_all()
+        finally:
+            del self._recovering[shard]
+        log.info("recovered", extra={"shard": shard, "seconds": round(time.monotonic() - started, 2)})
+
+    async def _keep_only(self, shards: frozenset[int]) -> None:
+        lost = self.tasks.keys() - shards
+        for shard in lost:
+            del self.tasks[shard]
+        await asyncio.gather(*(self._resources.pop(shard).aclose() for shard in lost))
+
+
+async def until(event: asyncio.Event, work: Awaitable[Any]) -> bool:
+    """Do the work, unless the event comes first. True if it was done."""
+    working, waiting = asyncio.ensure_future(work), asyncio.ensure_future(event.wait())
+    try:
+        if not event.is_set():
+            await asyncio.wait([working, waiting], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        waiting.cancel()
+        await asyncio.wait([working, waiting])
+    if not working.cancelled():
+        working.result()
+    return not working.cancelled()
+
+
+@asynccontextmanager
+async def background(*duties: Coroutine[Any, Any, Any]) -> AsyncIterator[None]:
+    """Run these for as long as the block does. If one fails, so does the block."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(duty) for duty in duties]
+        yield
+        for task in tasks:
+            task.cancel()
+
+
+async def _pass_on(source: asyncio.Event, target: asyncio.Event) -> None:
+    await source.wait()
+    target.set()

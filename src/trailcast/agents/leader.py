@@ -1,0 +1,76 @@
+"""What the owner of shard 0 does for all: it refits the slow models, in another process, and publishes them."""
+
+import asyncio
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from typing import Self
+
+from trailcast.pipeline.model import Model
+from trailcast.schemas.settings.worker import WorkerSettings
+from trailcast.streams.kafka.task import ShardTask
+
+log = logging.getLogger(__name__)
+
+_CHECK_SECONDS = 0.5
+_FIRST_INTERVAL_SECONDS = 2.0
+
+
+class Leader:
+    def __init__(self, settings: WorkerSettings, model: Model) -> None:
+        self._model, self._longest_interval = model, settings.refit_interval_seconds
+        self._pool: ProcessPoolExecutor | None = None
+        self._fitted_events = 0
+        self._fitted_at, self._interval = time.monotonic(), _FIRST_INTERVAL_SECONDS
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end_pool()
+
+    async def refit_forever(self, task: ShardTask) -> None:
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            is_time = time.monotonic() - self._fitted_at >= min(self._interval, self._longest_interval)
+            if self._model.refit_due or (is_time and self._model.events > self._fitted_events):
+                await self._refit(task)
+
+    async def _refit(self, task: ShardTask) -> None:
+        events, fitted = self._model.events, {}
+        for name, job in self._model.refit_jobs().items():
+            self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare_process)
+            try:
+                fitted[name] = await asyncio.wrap_future(self._pool.submit(job))
+            except Exception:  # the last fit still serves, so predictions go on
+                log.exception("a refit failed", extra={"model": name})
+                self._end_pool()
+        if fitted:
+            await task.adopt(fitted)
+            log.info("refitted", extra={"models": list(fitted), "events": events})
+        # A young model changes fast, so the first refits come sooner.
+        self._fitted_events, self._fitted_at = events, time.monotonic()
+        self._interval = min(2 * self._interval, self._longest_interval)
+
+    def _end_pool(self) -> None:
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+            self._pool = None
+            for process in multiprocessing.active_children():
+                process.kill()
+
+
+def _prepare_process() -> None:
+    os.nice(10)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(0)

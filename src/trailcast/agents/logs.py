@@ -1,0 +1,33 @@
+"""A worker's log: one JSON object a line, on standard error. It never holds an event or a secret."""
+
+import logging
+from datetime import UTC, datetime
+
+import orjson
+
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message"}
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        line |= {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
+        if record.exc_info:
+            line["traceback"] = self.formatException(record.exc_info)
+        return orjson.dumps(line, default=str).decode()
+
+
+def log_as_json(level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("trailcast").setLevel(level.upper())
+    # Each client reports each retry, ten times a second. Below warnings, they would quote records.
+    for library in ("aiokafka", "kafka", "faust", "mode"):
+        logging.getLogger(library).setLevel(logging.WARNING if level == "debug" else logging.CRITICAL)

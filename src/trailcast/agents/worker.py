@@ -1,0 +1,175 @@
+"""A worker process: it runs its shards, rebuilds them after a failure, and exits when it cannot go on."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from typing import TypeVar
+
+from aiokafka.errors import KafkaError
+
+from trailcast.agents.app import App
+from trailcast.agents.crew import Crew, background, until
+from trailcast.agents.metrics import Publisher, Rates
+from trailcast.agents.state_folder import StateFolder
+from trailcast.errors import TrailcastError
+from trailcast.pipeline.model import MissedChanges, Model
+from trailcast.pipeline.shard import Shard
+from trailcast.schemas.metrics import Metrics, ShardMetrics, Status, Totals
+from trailcast.schemas.settings import Settings
+from trailcast.streams.kafka.reader import OutOfRangeError
+from trailcast.streams.kafka.writer import explain_refusal
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+_PASSING_FAILURES = (KafkaError, MissedChanges, OutOfRangeError)
+_COMMIT_AT_EXIT_SECONDS, _LEAVE_SECONDS = 6, 2
+_LONGEST_PAUSE_SECONDS = 5
+_RECENT_ALERTS = 50
+
+
+class NotReadyError(Exception):
+    """The worker has no model at the moment."""
+
+
+class Worker:
+    def __init__(self, settings: Settings, shards: int, folder: StateFolder) -> None:
+        self.settings, self.shards, self._folder = settings, shards, folder
+        self.url = ""
+        self.recent_alerts = deque[bytes](maxlen=_RECENT_ALERTS)
+        """The latest that this worker has committed."""
+        self._stop = asyncio.Event()
+        self._app: App | None = None
+        self._crew: Crew | None = None
+        self._rates, self._publisher = Rates(), Publisher(settings.kafka)
+        self._rebuilds = 0
+        self._failing_since: float | None = None
+        self._last_failure = ""
+
+    async def run(self, url: str) -> None:
+        """Work until `stop`. Peers will look for this worker's HTTP server at `url`."""
+        self.url = url
+        app = self._app = App(self.settings, url)
+        app.every(self.settings.worker.metrics_interval_seconds, self._publish_metrics)
+        app.every(60, self._tidy_folder)
+        try:
+            async with background(self._watch(app)):
+                while not self._stop.is_set():
+                    await self._run_until_failure(app)
+        except ExceptionGroup as failures:
+            raise _first(failures) from None
+        finally:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.gather(app.stop(), self._publisher.close()), _LEAVE_SECONDS)
+
+    def stop(self) -> None:
+        """Commit, and leave the group."""
+        self._stop.set()
+
+    @property
+    def status(self) -> Status:
+        if self._stop.is_set():
+            return "stopping"
+        if self._silence > self.settings.worker.stall_seconds:
+            return "stalled"
+        if self._app is None:
+            return "starting"
+        return "recovering" if self.waiting_for else "working"
+
+    @property
+    def waiting_for(self) -> str | None:
+        if self._app is None:
+            return "its code to compile"
+        return self._crew.waiting_for if self._crew else "the model to load"
+
+    def owners(self) -> dict[int, str]:
+        """The address of the worker that owns each shard."""
+        return self._app.owners() if self._app else {}
+
+    async def look(self, function: Callable[[Model, list[Shard]], Result]) -> Result:
+        """Call a function that reads the model and the shards that run here, when none is halfway through a commit."""
+        async with AsyncExitStack() as stack:
+            crew, shards = self._crew, {}
+            for _, task in sorted(crew.tasks.items()) if crew else ():
+                shards[task] = await stack.enter_async_context(task.shard())
+            if crew is None or crew is not self._crew or not crew.is_loaded:
+                raise NotReadyError
+            return function(crew.shared.model, [shard for task, shard in shards.items() if task in crew.tasks.values()])
+
+    def metrics(self) -> Metrics:
+        crew = self._crew if self._crew and self._crew.is_loaded else None
+        shards = self._shard_metrics(crew) if crew else []
+        return Metrics(
+            worker=self.url,
+            timestamp=time.time_ns() // 1_000_000,
+            status=self.status,
+            events_per_second=self._rates.events_per_second,
+            alerts_per_second=self._rates.alerts_per_second,
+            lag_records=sum(shard.lag_records for shard in shards),
+            rebuilds=self._rebuilds,
+            model=crew.shared.model.statistics() if crew else {},
+            shards=shards,
+        )
+
+    @staticmethod
+    def _shard_metrics(crew: Crew) -> list[ShardMetrics]:
+        totals = {index: position.totals for index, position in crew.shared.positions.items()}
+        return [
+            ShardMetrics(index, task.intake.lag, len(task.intake.merge), totals.get(index, Totals()))
+            for index, task in sorted(crew.tasks.items())
+        ]
+
+    async def _run_until_failure(self, app: App) -> None:
+        self._crew = Crew(self.settings, self.shards, app, self._folder, self.recent_alerts)
+        try:
+            await self._crew.run(self._stop)
+            return
+        except* _PASSING_FAILURES as failures:
+            explain_refusal(_first(failures))
+            self._last_failure = str(_first(failures))
+        finally:
+            self._crew = None
+        self._rebuilds += 1
+        self._failing_since = self._failing_since or time.monotonic()
+        log.warning("rebuilding from the changelogs", extra={"error": self._last_failure})
+        gc.collect()  # so that two models are never in memory
+        await until(self._stop, asyncio.sleep(min(self._silence, _LONGEST_PAUSE_SECONDS)))
+
+    @property
+    def _silence(self) -> float:
+        failing = time.monotonic() - self._failing_since if self._failing_since else 0
+        return max(failing, self._crew.silence if self._crew else 0)
+
+    async def _watch(self, app: App) -> None:
+        """Not a Faust timer, since it must also run when Faust does not."""
+        status, working_checks = self.status, 0
+        while await until(self._stop, asyncio.sleep(1)):
+            await app.check()
+            if status != (status := self.status):
+                log.log(logging.ERROR if status == "stalled" else logging.INFO, status)
+            # A failure that comes back soon after each rebuild is one long failure.
+            working_checks = 0 if self.waiting_for else working_checks + 1
+            if working_checks > _LONGEST_PAUSE_SECONDS:
+                self._failing_since, self._last_failure = None, ""
+            if self._silence > self.settings.worker.give_up_seconds:
+                cause = self._last_failure or f"Kafka at {self.settings.kafka.broker} does not answer"
+                raise TrailcastError(f"no progress for {self._silence:.0f} s: {cause}")
+        await asyncio.sleep(_COMMIT_AT_EXIT_SECONDS)
+        raise TrailcastError("could not commit before stopping: the next owner will redo the last events")
+
+    async def _publish_metrics(self) -> None:
+        self._rates.sample(self.metrics().shards)
+        await self._publisher.publish(self.metrics())
+
+    async def _tidy_folder(self) -> None:
+        self._folder.remove_unused(time.monotonic())
+
+
+def _first(failure: BaseException) -> BaseException:
+    return _first(failure.exceptions[0]) if isinstance(failure, BaseExceptionGroup) else failure

@@ -1,0 +1,71 @@
+"""`trailcast worker`."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from trailcast.cli.options import FOLDER, broker_option, config_option, port_option
+
+if TYPE_CHECKING:
+    from trailcast.agents.worker import Worker
+
+log = logging.getLogger(__name__)
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+@click.command()
+@broker_option
+@click.option("--state", type=FOLDER, required=True, help="A folder of this worker's own, for its copy of the state.")
+@port_option
+@click.option("--start-from", metavar="TIME", help="Where a new deployment starts: ISO 8601, or since the epoch.")
+@config_option
+def worker(broker: str | None, state: Path, port: int | None, start_from: str | None, config: Path | None) -> None:
+    """Run one worker on Kafka. Start more to scale out."""
+    for number in _STOP_SIGNALS:  # there is nothing to commit yet, and a compile cannot be interrupted
+        signal.signal(number, lambda *_: os._exit(0))
+    from trailcast.agents.logs import log_as_json
+    from trailcast.agents.state_folder import StateFolder
+    from trailcast.agents.worker import Worker
+    from trailcast.schemas.settings import load_settings
+    from trailcast.streams.kafka.topics import ensure_topics
+
+    settings = load_settings(config, kafka={"broker": broker}, http={"port": port}, worker={"start_from": start_from})
+    log_as_json(settings.worker.log_level)
+    with StateFolder(state) as folder:
+        asyncio.run(_serve(Worker(settings, ensure_topics(settings.kafka), folder)))
+
+
+async def _serve(worker: "Worker") -> None:
+    from trailcast.web.probes import probe_routes
+    from trailcast.web.server import serving
+
+    async with serving(worker.settings.http, probe_routes(lambda: worker.status, worker.metrics)) as port:
+        url = worker.settings.http.url_for_peers(port)
+        await asyncio.to_thread(_compile, worker)
+        log.info("started", extra={"url": url, "shards": worker.shards})
+        for number in _STOP_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(number, worker.stop)
+        await worker.run(url)
+    log.info("stopped")
+
+
+def _compile(worker: "Worker") -> None:
+    """Before joining the group, so that no shard waits for it."""
+    import pyarrow as pa
+
+    from trailcast.pipeline.warm_up import warm_up
+    from trailcast.streams.kafka.partitioner import shard_of
+
+    warm_up(worker.settings)
+    shard_of(pa.array(["anyone"]), worker.shards)
+    # Each fetch makes thousands of short-lived objects, none in a cycle. Collecting among them only costs time.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(100_000)

@@ -1,0 +1,59 @@
+"""The records of the inbox topic: events that another shard has read for this one, and requests to forget.
+
+A record's key says what it is. Events are in Arrow's stream format.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import orjson
+import pyarrow as pa
+from kafka import KafkaProducer
+
+from trailcast.pipeline.shard import MAX_BATCH
+from trailcast.schemas.events import Events
+from trailcast.schemas.settings.kafka import KafkaSettings
+from trailcast.schemas.state import MAX_VALUE_BYTES
+from trailcast.streams.kafka.changelog import count_shards
+from trailcast.streams.kafka.clients import explained, kafka_python_options
+from trailcast.streams.kafka.topics import Names
+
+FORGET = b"forget"
+IN_ORDER = b"in-order"
+"""Events whose visitors each keep to one source."""
+MERGE = b"merge/"
+"""Followed by a source's name: its events that must be merged with those of the other sources."""
+
+ARRIVED = "arrived"
+"""The column that the workers add to events: the Kafka time of their record."""
+_IDS_AT_ONCE = 1000
+
+
+def pack(events: Events) -> Iterator[bytes]:
+    """Record values that each fit both a Kafka record and a step."""
+    stream = pa.BufferOutputStream()
+    with pa.ipc.new_stream(stream, events.schema) as writer:
+        writer.write_batch(events)
+    if len(events) > MAX_BATCH or (stream.tell() > MAX_VALUE_BYTES and len(events) > 1):
+        pieces = max(stream.tell() * 11 // 10 // MAX_VALUE_BYTES, len(events) // MAX_BATCH) + 1
+        size = -(-len(events) // pieces)
+        for start in range(0, len(events), size):
+            yield from pack(events[start : start + size])
+    else:
+        yield stream.getvalue().to_pybytes()
+
+
+def unpack(value: bytes) -> Events:
+    return pa.ipc.open_stream(value).read_next_batch()
+
+
+def request_forget(settings: KafkaSettings, ids: Sequence[str]) -> None:
+    """Ask every shard to erase these people: a user's devices may be on any of them."""
+    shards, topic = count_shards(settings), Names(settings.prefix).inbox
+    with explained(settings), KafkaProducer(acks="all", **kafka_python_options(settings)) as producer:
+        requests = [
+            producer.send(topic, orjson.dumps(ids[start : start + _IDS_AT_ONCE]), FORGET, partition=shard)
+            for shard in range(shards)
+            for start in range(0, len(ids), _IDS_AT_ONCE)
+        ]
+        for request in requests:
+            request.get()

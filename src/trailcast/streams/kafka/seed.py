@@ -1,0 +1,52 @@
+"""A warm start: writes the state of a replay to the changelogs of a new deployment."""
+
+import asyncio
+from pathlib import Path
+
+from aiokafka.errors import KafkaError
+
+from trailcast.errors import TrailcastError
+from trailcast.pipeline import seed
+from trailcast.schemas.settings import Settings
+from trailcast.schemas.state import Changes
+from trailcast.streams.folders import existing_store
+from trailcast.streams.kafka.changelog import model_tables
+from trailcast.streams.kafka.partitioner import shard_of
+from trailcast.streams.kafka.position import Position
+from trailcast.streams.kafka.topics import ensure_topics
+from trailcast.streams.kafka.writer import Writer
+from trailcast.streams.store import Store
+
+_TIMEOUT_SECONDS = 900  # the most that brokers allow by default
+
+
+def seed_deployment(settings: Settings, state: Path) -> int:
+    """Returns the time at which the history ends. It is one transaction, so an interrupted run leaves nothing."""
+    with Store(existing_store(state)) as store:
+        try:
+            return asyncio.run(_write(settings, store, ensure_topics(settings.kafka)))
+        except KafkaError as error:
+            raise TrailcastError(f"nothing was seeded, as Kafka failed or a worker started: {error}") from None
+
+
+async def _write(settings: Settings, store: Store, shards: int) -> int:
+    await _refuse_existing_state(settings)  # before fencing a running worker
+    history_end = seed.history_end(store)
+    # Under the leader's transactional id, this and the first worker cannot both commit.
+    async with Writer(settings, 0, _TIMEOUT_SECONDS) as writer:
+        await _refuse_existing_state(settings)
+        for shard, changes in seed.split(store, shards, shard_of):
+            writer.send_changes(shard, changes)
+            await writer.flush()
+        for shard in range(shards):
+            position = Position(history_end=history_end)
+            writer.send_changes(shard, Changes(model=[position.row]))
+        await writer.commit()
+    return history_end
+
+
+async def _refuse_existing_state(settings: Settings) -> None:
+    if any(await model_tables(settings.kafka)):
+        raise TrailcastError(
+            f"the deployment {settings.kafka.prefix} already has state: seed a new one, with another kafka.prefix"
+        )

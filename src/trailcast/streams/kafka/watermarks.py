@@ -1,0 +1,69 @@
+"""Up to which event time a shard has received everything, from every source."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from trailcast.schemas.events import Events
+from trailcast.streams.kafka.position import NEVER, Position, Progress
+
+_RECENT_EVENTS = 9
+
+
+def watermark_of(events: Events) -> int:
+    """The time that a source has reached: the median of its latest events, so that one wrong clock cannot move it."""
+    recent = np.sort(events["timestamp"].to_numpy()[-_RECENT_EVENTS:])
+    return int(recent[(len(recent) - 1) // 2])
+
+
+class IdleCheck(NamedTuple):
+    """Where each source ended, one idle limit after events up to `time` had been seen."""
+
+    time: int
+    ends: Mapping[str, int]
+
+
+class Watermarks:
+    """A source holds the others back at its watermark, unless it has been read to where an idle check found its end.
+
+    So a source with a backlog is never taken for idle, not even while its shard has no owner.
+    """
+
+    def __init__(self, shard: int) -> None:
+        self._shard = shard
+        self._received = defaultdict[str, Progress](lambda: Progress(0))
+        self._announced: dict[int, Position] = {}
+        self.check: IdleCheck | None = None
+
+    def note_events(self, source: str, events: Events) -> None:
+        self._received[source].watermark = watermark_of(events)
+
+    def note_positions(self, positions: Mapping[int, Position], inbox_offset: int) -> None:
+        """Believe each shard's committed progress once all that it had forwarded by then has been read."""
+        for shard, latest in positions.items():
+            # Holding on to an older position lets a shard that trails in its inbox still make progress.
+            for announced in (self._announced.pop(shard, latest), latest):
+                if announced.forwarded.get(self._shard, 0) > inbox_offset:
+                    self._announced[shard] = announced
+                    break
+                for source, progress in announced.sources.items():
+                    if progress.offset != self._received[source].offset:
+                        self._received[source] = Progress(progress.offset, progress.watermark)
+
+    def frontier(self, sources: Sequence[str]) -> int:
+        return min(map(self._complete_through, sources), default=NEVER)
+
+    def start_afresh(self) -> None:
+        """Nothing waits. What the quiet sources send next may be older than what they sent last."""
+        for source, end in self.check.ends.items() if self.check else ():
+            if self._received[source].offset == end:
+                self._received[source].watermark = NEVER
+        self.check = None
+
+    def _complete_through(self, source: str) -> int:
+        received, check = self._received[source], self.check
+        if check and source in check.ends and received.offset >= check.ends[source]:
+            return max(received.watermark, check.time)
+        return received.watermark

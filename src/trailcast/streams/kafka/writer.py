@@ -1,0 +1,189 @@
+"""Writes one shard's records in Kafka transactions. All that reaches inside aiokafka's producer is here."""
+
+import asyncio
+import contextlib
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from aiokafka import AIOKafkaProducer, TopicPartition, errors
+from aiokafka.producer import sender
+from aiokafka.producer.transaction_manager import TransactionManager
+
+from trailcast.errors import TrailcastError
+from trailcast.schemas.settings import Settings
+from trailcast.schemas.state import MAX_VALUE_BYTES, Changes, Row
+from trailcast.streams.kafka.clients import aiokafka_options
+from trailcast.streams.kafka.partitioner import shard_of
+from trailcast.streams.kafka.topics import Names
+
+# A transaction cannot begin until the broker has finished the last. aiokafka would ask again only after 20 ms.
+sender.BACKOFF_OVERRIDE = 0.002
+
+_ABORT_SECONDS = 1
+_TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
+_FORBIDDEN = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.TransactionalIdAuthorizationFailed,
+)
+
+
+class _Transactions(TransactionManager):  # type: ignore[misc]
+    def increment_sequence_number(self, tp: TopicPartition, increment: int) -> None:
+        """After 2**31 records Kafka counts on from zero. aiokafka would go negative, and be refused."""
+        self._sequence_numbers[tp] = (self._sequence_numbers[tp] + increment) % 2**31
+
+
+class Writer:
+    """Entering it fences the shard's last writer, and aborts what that left open. After any failure, leave it.
+
+    The timeout is generous, because a dead worker's transaction ends as soon as its successor enters.
+    """
+
+    def __init__(self, settings: Settings, shard: int, timeout_seconds: int = 45) -> None:
+        self._names, self._shard = Names(settings.kafka.prefix), shard
+        compression = settings.worker.compression
+        self._producer = AIOKafkaProducer(
+            client_id=settings.kafka.prefix,
+            transactional_id=self._names.transactional_id(shard),
+            transaction_timeout_ms=timeout_seconds * 1000,
+            max_batch_size=MAX_VALUE_BYTES,
+            compression_type=None if compression == "none" else compression,
+            **aiokafka_options(settings.kafka),
+        )
+        self._transactions = self._producer._txn_manager
+        self._transactions.__class__ = _Transactions
+        self._partition_counts: dict[str, int] = {}
+        self._unsent: defaultdict[TopicPartition, deque[Any]] = defaultdict(deque)
+        self._unconfirmed: list[tuple[TopicPartition, int, asyncio.Future[Any]]] = []
+        self.ends: dict[TopicPartition, int] = {}
+        """For each partition, the offset after the last record that the broker has confirmed."""
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._producer.start()
+            topics = (*self._names.outputs, *self._names.sharded)
+            await self._producer.client.set_topics(topics)
+            for topic in topics:
+                self._partition_counts[topic] = len(await self._producer.partitions_for(topic))
+        except BaseException as error:
+            await self.__aexit__(type(error), error)
+            raise
+        return self
+
+    async def __aexit__(self, _: object, error: BaseException | None, *__: object) -> None:
+        await self._close()
+        if error:
+            explain_refusal(error)
+
+    def send(self, topic: str, partition: int, rows: Iterable[tuple[bytes | None, bytes | None]]) -> None:
+        """Add records to the transaction. They leave with the next `flush`."""
+        batches = self._unsent[TopicPartition(topic, partition % self._partition_counts[topic])]
+        remaining, now = list(rows), time.time_ns() // 1_000_000
+        while remaining:
+            if not batches or batches[-1].closed():
+                batches.append(self._producer.create_batch())
+            remaining = remaining[_append(batches[-1], remaining, now) :]
+
+    def send_keyed(self, topic: str, keys: pa.BinaryArray, values: pa.BinaryArray) -> None:
+        """Send each record to the partition that Kafka's default partitioner chooses for its key."""
+        partitions = shard_of(keys, self._partition_counts[topic])
+        key_list, value_list = keys.to_numpy(zero_copy_only=False), values.to_numpy(zero_copy_only=False)
+        for partition in np.flatnonzero(np.bincount(partitions)).tolist():
+            chosen = partitions == partition
+            self.send(topic, partition, zip(key_list[chosen].tolist(), value_list[chosen].tolist(), strict=True))
+
+    def send_changes(self, shard: int, changes: Changes) -> None:
+        tables: Sequence[list[Row]] = (changes.users, changes.model)
+        for topic, rows in zip(self._names.changelogs, tables, strict=True):
+            self.send(topic, shard, rows)
+
+    def has_unconfirmed(self, topic: str) -> bool:
+        unsent = (partition for partition, batches in self._unsent.items() if batches)
+        return any(partition.topic == topic for partition in (*unsent, *(sent[0] for sent in self._unconfirmed)))
+
+    async def flush(self) -> None:
+        """Pass all records to the producer. That waits while earlier ones for the same partition have not left."""
+        while unsent := [(partition, batches) for partition, batches in self._unsent.items() if batches]:
+            await self._begin()
+            for partition, batches in unsent:
+                batch = batches.popleft()
+                sent = await self._producer.send_batch(batch, partition.topic, partition=partition.partition)
+                self._unconfirmed.append((partition, batch.record_count(), sent))
+
+    async def confirm(self) -> None:
+        """Wait until the broker has every record. aiokafka would commit even after a failed send."""
+        await self.flush()
+        for partition, count, sent in self._unconfirmed:
+            try:
+                first = (await self._unless_failed(sent)).offset
+            except _TOO_LARGE:
+                raise TrailcastError(
+                    f"topic {partition.topic} refuses a batch as too large: its max.message.bytes must be 1 MB or more"
+                ) from None
+            if first >= 0:  # the broker may have forgotten where a repeated batch went
+                self.ends[partition] = first + count
+        self._unconfirmed = []
+
+    async def commit(self, group_offsets: Mapping[TopicPartition, int] | None = None) -> None:
+        await self._begin()
+        await self.flush()
+        if group_offsets:
+            await self._producer.send_offsets_to_transaction(dict(group_offsets), self._names.group)
+        await self.confirm()
+        self._raise_failure()
+        await self._producer.commit_transaction()
+
+    async def _begin(self) -> None:
+        self._raise_failure()
+        if not self._transactions.is_in_transaction():
+            await self._producer.begin_transaction()
+            # Naming these with the first outputs spares the commit a round trip.
+            for topic in self._names.changelogs:
+                self._transactions.maybe_add_partition_to_txn(TopicPartition(topic, self._shard))
+
+    async def _unless_failed(self, sent: asyncio.Future[Any]) -> Any:
+        """A send is never answered if its partition could not join the transaction."""
+        if not sent.done():
+            ended = self._transactions.wait_for_transaction_end()
+            await asyncio.wait([sent, ended], return_when=asyncio.FIRST_COMPLETED)
+            self._raise_failure()
+        return await sent
+
+    def _raise_failure(self) -> None:
+        """aiokafka would only complain that there is no transaction."""
+        if (ended := self._transactions.wait_for_transaction_end()) and ended.done():
+            ended.result()
+
+    async def _close(self) -> None:
+        """`AIOKafkaProducer.stop` would wait for ever on a broker that is gone."""
+        if self._transactions.is_in_transaction():  # so that readers need not wait for its timeout
+            with contextlib.suppress(errors.KafkaError, TimeoutError):
+                await asyncio.wait_for(self._producer.abort_transaction(), _ABORT_SECONDS)
+        self._producer._closed = True
+        while (task := self._producer._sender.sender_task) and task.cancel():
+            await asyncio.sleep(0)
+        await self._producer.client.close()
+
+
+def explain_refusal(error: BaseException) -> None:
+    """Raise a missing permission as the user's mistake: trying again would not help."""
+    if isinstance(error, _FORBIDDEN):
+        raise TrailcastError(f"Kafka refused: {error}. `trailcast topics` lists the ACLs") from None
+
+
+def _append(batch: Any, rows: list[tuple[bytes | None, bytes | None]], now: int) -> int:
+    """Add as many rows as fit, and say how many. `BatchBuilder.append` would take several times as long."""
+    first = offset = batch.record_count()
+    append, headers = batch._builder.append, list[Any]()
+    for key, value in rows:
+        if append(offset, now, key, value, headers) is None:
+            batch.close()
+            break
+        offset += 1
+    batch._relative_offset = offset
+    return int(offset - first)
