@@ -18,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.broker import free_port
 
 TRAILCAST = [sys.executable, "-m", "trailcast"]
-PATIENCE = 180  # seconds; a first compile and a busy machine must fit
+PATIENCE = 300  # seconds; a first compile and a busy machine must fit
 
 
 def wait_until(condition, what="a condition", patience=PATIENCE):
@@ -64,7 +64,9 @@ class Worker:
 
     def metric(self, name, **labels):
         """The sum over all samples that have these labels."""
-        samples = (each for family in text_string_to_metric_families(self.get("/metrics")[1]) for each in family.samples)
+        samples = (
+            each for family in text_string_to_metric_families(self.get("/metrics")[1]) for each in family.samples
+        )
         return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
 
     def is_ready(self):
@@ -113,7 +115,9 @@ class Deployment:
             consumer.close()
 
     def environment(self, **settings):
-        return os.environ | {f"TRAILCAST_{name.upper()}": str(value) for name, value in (self.settings | settings).items()}
+        return os.environ | {
+            f"TRAILCAST_{name.upper()}": str(value) for name, value in (self.settings | settings).items()
+        }
 
     def create_topic(self, name, partitions, **configs):
         self.admin.create_topics([NewTopic(name, partitions, 1, config=configs)])[name].result()

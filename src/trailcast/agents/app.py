@@ -6,6 +6,7 @@ repeat events and cost far more than the model (docs/exactness.md).
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -43,6 +44,7 @@ class App(faust.App):
     """The group subscribes to the inbox alone: whoever is assigned partition n of it owns shard n."""
 
     BootStrategy = _Services
+    logger = logging.getLogger("faust.app")
 
     def __init__(self, settings: Settings, url: str) -> None:
         self._inbox = Names(settings.kafka.prefix).inbox
@@ -135,7 +137,6 @@ class App(faust.App):
         self._revoke()
         self._current = Assignment(frozenset(partition.partition for partition in assigned))
         self._is_assigned.set()
-        self.on_rebalance_end()
 
     def _create_directories(self) -> None:
         """Faust keeps nothing on disk here."""
