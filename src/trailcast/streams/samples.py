@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from heapq import merge
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +12,8 @@ from trailcast.schemas.decoder import Decoder
 from trailcast.schemas.events import Decoded
 from trailcast.schemas.origin import KafkaOrigin
 from trailcast.schemas.settings import Settings
-from trailcast.streams.files.reader import FileReader
+from trailcast.streams.files.reader import Chunk, FileReader
+from trailcast.streams.files.text import Unreadable
 
 _QUIET_POLLS = 20
 
@@ -22,10 +25,22 @@ class Sample(NamedTuple):
 
 def file_samples(path: Path, settings: Settings) -> Iterator[Sample]:
     reader = FileReader(path, settings.input, Decoder(settings.input), Counter())
+    # The broken lines of a block come in a chunk of their own, just before its rows.
+    broken: list[tuple[int, Chunk]] = []
     for chunk in reader.chunks():
-        for index, line in enumerate(chunk.numbers):
-            parts: list[Any] = [part[index : index + 1] for part in chunk]
-            yield Sample(f"line {line}", reader.decode(type(chunk)(*parts)))
+        if isinstance(chunk, Unreadable):
+            broken += _one_by_one(chunk)
+            continue
+        for line, record in merge(broken, _one_by_one(chunk), key=itemgetter(0)):
+            yield Sample(f"line {line}", reader.decode(record))
+        broken = []
+    yield from (Sample(f"line {line}", reader.decode(record)) for line, record in broken)
+
+
+def _one_by_one(chunk: Chunk) -> Iterator[tuple[int, Chunk]]:
+    for index, line in enumerate(chunk.numbers):
+        parts: list[Any] = [part[index : index + 1] for part in chunk]
+        yield line, type(chunk)(*parts)
 
 
 def topic_samples(topic: str, settings: Settings) -> Iterator[Sample]:

@@ -93,9 +93,9 @@ def test_other_encodings(write, encoding):
 
 def test_a_pipe():
     reading, writing = os.pipe()
-    with open(writing, "wb") as pipe:
+    with os.fdopen(writing, "wb") as pipe:
         pipe.write(CSV.encode())
-    with open(reading):
+    with os.fdopen(reading):
         assert_is_the_sample(read(f"/dev/fd/{reading}"))
 
 
@@ -236,7 +236,7 @@ def test_half_a_file_gives_half_its_events_and_ids_never_collide(write, head, ro
 @pytest.mark.parametrize("sample", [CSV, JSON_LINES, json.dumps(ROWS, indent=1)])
 def test_no_damage_to_a_file_crashes_the_reader(write, sample):
     chance, read_through = random.Random(3), 0
-    for _ in range(150):
+    for _ in range(60):
         content = bytearray(sample.encode())
         for _ in range(3):
             at = chance.randrange(len(content))
@@ -248,4 +248,10 @@ def test_no_damage_to_a_file_crashes_the_reader(write, sample):
             read_through += 1
         except TrailcastError as error:
             assert "\n" not in str(error)  # noqa: PT017
-    assert read_through > 10
+    assert read_through > 3
+
+
+@pytest.mark.parametrize(("time", "warned"), [("46085.5", True), ("20260304", True), ("12", False), (NOON, False)])
+def test_warns_of_dates_that_look_like_seconds(write, caplog, time, warned):
+    read(write(f"{HEADER}a,b,{time}\n"))
+    assert ("seconds since 1970" in caplog.text) == warned

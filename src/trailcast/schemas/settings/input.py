@@ -28,14 +28,15 @@ def _known_encoding(name: str) -> str:
     return name
 
 
-Texts = Annotated[tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)]
+_OneOrMore = BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
+_Key = Annotated[str, Field(pattern=r'^[^"\\\x00-\x1f]+$')]
 
 
 class SourceSettings(Section):
     format: Literal["auto", "native", "segment", "snowplow", "ga4"] = "auto"
     """The format of JSON records and of tables. `auto` tells them apart by their fields. `segment` is also
     RudderStack's."""
-    fields: dict[str, Texts] = Field(default_factory=dict)
+    fields: dict[str, Annotated[tuple[_Key, ...], _OneOrMore]] = Field(default_factory=dict)
     """Where each field of an event is found: a column or a dotted path, or a list of which the first filled one
     counts. For example `{ user_id = "visitor.id", url = "page" }`."""
 
@@ -45,11 +46,11 @@ class InputSettings(SourceSettings):
     """A `format` and `fields` of their own for some topics or files, by name. `*` matches anything."""
     behaviours: tuple[str, ...] = Field(default=(), max_length=200)
     """Behaviours that events may name, besides the standard ones."""
-    contexts: tuple[str, ...] = ()
+    contexts: tuple[_Key, ...] = ()
     """Fields to use as explicit contexts, besides `country`, `continent` and `device`."""
     events: dict[str, str] = Field(default_factory=dict)
     """What a tracker's event means, by its name: a behaviour, `page`, `evidence` or `ignore`."""
-    topics: dict[str, Texts] = Field(default_factory=dict)
+    topics: dict[str, Annotated[tuple[str, ...], _OneOrMore]] = Field(default_factory=dict)
     """The actions and URL patterns of each concept, for events that name no topic. `/` nests concepts."""
     topic_depth: int | None = Field(default=None, ge=1)
     """How many levels of a nested concept make the topic. By default, all."""

@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 Chunk: TypeAlias = Lines | Table | Unreadable
 
 _TIME_LIKE = re.compile(r"^(?!timestamp$).*(time|date)|_at$|^ts$", re.IGNORECASE)
+_SPREADSHEET_DAYS = range(36_526, 55_000)  # counted from 1900
+_PACKED_DAYS = range(2000_01_01, 2050_01_01)
 _KEY = re.compile(r'"([\w@]{1,40})" ?:')
 _MISSING = {"missing_user": "user_id", "missing_action": "action"}
 
@@ -49,8 +51,8 @@ class FileReader:
         first_rejected, understood = None, False
         for chunk in self.chunks():
             decoded = self.decode(chunk)
-            if not understood and len(decoded.events) and not decoded.events["stated_time"].to_numpy().any():
-                self._warn_of_unmapped_times(chunk)
+            if not understood and len(decoded.events):
+                self._warn_of_odd_times(chunk, decoded.events["stated_time"].to_numpy().max())
             understood = understood or bool(len(decoded.events) or decoded.drops)
             first_rejected = first_rejected or next(iter(decoded.rejected), None)
             rejects += decoded.rejects
@@ -128,13 +130,15 @@ class FileReader:
         if missing := missing or sorted(self._formats.mapped_fields - found):
             raise self._missing(missing, columns)
 
-    def _warn_of_unmapped_times(self, chunk: Chunk) -> None:
+    def _warn_of_odd_times(self, chunk: Chunk, latest: int) -> None:
         columns = chunk.rows.column_names if isinstance(chunk, Table) else _KEY.findall(str(chunk.values[0]))
-        if name := next(filter(_TIME_LIKE.search, columns), None):
+        if not latest and (name := next(filter(_TIME_LIKE.search, columns), None)):
             log.warning(
                 f"The events of {self._path} have no timestamp, so no pause ends a session. If the times are in "
                 f'{name}, say so in a --config file, under [input]: fields = {{ timestamp = "{name}" }}'
             )
+        elif latest // 1000 in _SPREADSHEET_DAYS or latest // 1000 in _PACKED_DAYS:
+            log.warning(f"The times in {self._path} are read as seconds since 1970. If they are dates, use ISO 8601.")
 
     def _explain(self, kind: str, rejected: bytes) -> None:
         first = orjson.loads(rejected)

@@ -115,11 +115,11 @@ class CsvReader:
                 numbers.append(self._line + start)
             start += span
         self._line, self._unfinished = self._line + start, lines[start:]
+        if broken:
+            yield Unreadable(*zip(*broken, strict=True))
         if rows:
             columns = [pa.array([cell.encode("latin-1") for cell in cells]) for cells in zip(*rows, strict=True)]
             yield from self._data(pa.record_batch(columns, self._header.names), numbers)
-        if broken:
-            yield Unreadable(*zip(*broken, strict=True))
 
     def _row_at(self, lines: list[str], start: int) -> tuple[list[str] | Reject, int]:
         """A row's cells, and how many lines it takes. A row that is wrong costs only its first line."""
@@ -140,7 +140,7 @@ class CsvReader:
         if not any(map(str.strip, cells)):
             return [], span
         if len(cells) < self._least_cells or any(map(str.strip, cells[width:])):
-            return Reject("unreadable", f"the row has {len(cells)} cells, but the header has {self._least_cells}"), 1
+            return Reject("unreadable", f"the header has {self._least_cells} cells, but the row has {len(cells)}"), 1
         return (cells + [""] * width)[:width], span
 
     def _reader(self, lines: list[str], strict: bool) -> "Reader":
