@@ -24,7 +24,7 @@ from trailcast.models.trail import Steps
 MIN_VISITS = 40
 MIN_PROBABILITY = 0.07
 """Any successor this likely is among those that its row lists."""
-MIN_RATIO = 1.25
+MIN_RATIO = 1.05
 
 
 class SuffixTree(TreePredictor):
