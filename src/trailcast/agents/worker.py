@@ -7,7 +7,6 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import AsyncExitStack
 from typing import TypeVar
 
 from aiokafka.errors import KafkaError
@@ -32,10 +31,6 @@ _PASSING_FAILURES = (KafkaError, MissedChanges, OutOfRangeError)
 _COMMIT_AT_EXIT_SECONDS, _LEAVE_SECONDS = 6, 2
 _LONGEST_PAUSE_SECONDS = 5
 _RECENT_ALERTS = 50
-
-
-class NotReadyError(Exception):
-    """The worker has no model at the moment."""
 
 
 class Worker:
@@ -92,19 +87,22 @@ class Worker:
         """The address of the worker that owns each shard."""
         return self._app.owners() if self._app else {}
 
-    async def look(self, function: Callable[[Model, list[Shard]], Result]) -> Result:
-        """Call a function that reads the model and the shards that run here, when none is halfway through a commit."""
-        async with AsyncExitStack() as stack:
-            crew, shards = self._crew, {}
-            for _, task in sorted(crew.tasks.items()) if crew else ():
-                shards[task] = await stack.enter_async_context(task.shard())
-            if crew is None or crew is not self._crew or not crew.is_loaded:
-                raise NotReadyError
-            return function(crew.shared.model, [shard for task, shard in shards.items() if task in crew.tasks.values()])
+    @property
+    def model(self) -> Model | None:
+        """None while it loads. Do not await while you hold it."""
+        return self._crew.shared.model if self._crew and self._crew.is_loaded else None
+
+    async def on_each_shard(self, look: Callable[[Shard], Result]) -> list[Result]:
+        """Call a function that reads a shard on each that runs here, when it is not halfway through a commit."""
+        results, tasks = [], self._crew.tasks if self._crew else {}
+        for task in list(tasks.values()):
+            async with task.shard() as shard:
+                if task in tasks.values():  # or it was given up meanwhile, and its store is closed
+                    results.append(look(shard))
+        return results
 
     def metrics(self) -> Metrics:
-        crew = self._crew if self._crew and self._crew.is_loaded else None
-        shards = self._shard_metrics(crew) if crew else []
+        shards = self.shard_metrics()
         return Metrics(
             worker=self.url,
             timestamp=time.time_ns() // 1_000_000,
@@ -113,12 +111,13 @@ class Worker:
             alerts_per_second=self._rates.alerts_per_second,
             lag_records=sum(shard.lag_records for shard in shards),
             rebuilds=self._rebuilds,
-            model=crew.shared.model.statistics() if crew else {},
+            model=self.model.statistics() if self.model else {},
             shards=shards,
         )
 
-    @staticmethod
-    def _shard_metrics(crew: Crew) -> list[ShardMetrics]:
+    def shard_metrics(self) -> list[ShardMetrics]:
+        if (crew := self._crew) is None:
+            return []
         totals = {index: position.totals for index, position in crew.shared.positions.items()}
         return [
             ShardMetrics(index, task.intake.lag, len(task.intake.merge), totals.get(index, Totals()))

@@ -43,11 +43,14 @@ def worker(broker: str | None, state: Path, port: int | None, start_from: str | 
 
 
 async def _serve(worker: "Worker") -> None:
+    from trailcast.web.dashboard import dashboard
     from trailcast.web.probes import probe_routes
     from trailcast.web.server import serving
+    from trailcast.web.worker_backend import WorkerBackend
 
-    async with serving(worker.settings.http, probe_routes(lambda: worker.status, worker.metrics)) as port:
-        url = worker.settings.http.url_for_peers(port)
+    http, probes = worker.settings.http, probe_routes(lambda: worker.status, worker.metrics)
+    async with dashboard(http, WorkerBackend(worker)) as pages, serving(http, [*pages, *probes]) as port:
+        url = http.url_for_peers(port)
         await asyncio.to_thread(_compile, worker)
         log.info("started", extra={"url": url, "shards": worker.shards})
         for number in _STOP_SIGNALS:

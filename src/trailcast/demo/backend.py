@@ -1,30 +1,31 @@
 """A pipeline in this process, as the dashboard's backend."""
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 import pyarrow as pa
 
+from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import Outputs
+from trailcast.pipeline.shard import Shard
 from trailcast.pipeline.warm_up import warm_up
-from trailcast.schemas.api import Totals
 from trailcast.schemas.decoder import Decoder
+from trailcast.schemas.metrics import ShardMetrics, Totals
 from trailcast.schemas.origin import FileOrigin
 from trailcast.schemas.settings import Settings
 from trailcast.streams.local import LocalRun
-from trailcast.web.backend import Look, Seen, UnavailableError
+from trailcast.web.backend import Seen, UnavailableError
 
 _ALERTS_KEPT = 50
-_STARTING = "the models are being compiled for this machine, which takes up to a minute the first time only"
+_STARTING = "the models to compile, which takes about a minute the first time only"
 
 
 class LocalBackend:
     """The pipeline has a thread of its own, so the page is served even while the models compile."""
 
-    lag = None
     peers = ()
     shard_count = 1
 
@@ -32,7 +33,9 @@ class LocalBackend:
         self._settings, self._decoder = settings, Decoder(settings.input)
         self._thread = ThreadPoolExecutor(1)
         self._run: LocalRun | None = None
-        self.totals = Totals()
+        self._rejected, self._dropped = Counter[str](), Counter[str]()
+        self.totals = Totals(rejected=self._rejected, dropped=self._dropped)
+        self.shards = [ShardMetrics(shard=0, lag_records=0, waiting_events=0, totals=self.totals)]
         self.alerts: deque[bytes] = deque(maxlen=_ALERTS_KEPT)
 
     @property
@@ -47,22 +50,26 @@ class LocalBackend:
         run, origin = self._started(), FileOrigin("demo", range(len(table)))
         decoded = await self._on_thread(lambda: self._decoder.decode_table(table, origin))
         outputs = await self._on_thread(lambda: run.process(decoded.events))
-        self.totals.rejected += decoded.rejects.total()
-        self.totals.dropped += decoded.drops.total()
+        self._rejected.update(decoded.rejects)
+        self._dropped.update(decoded.drops)
         for part in outputs:
-            self.totals.predicted += len(part.predictions)
-            self.totals.dropped += part.drops.total()
+            self.totals.predictions += len(part.predictions)
+            self._dropped.update(part.drops)
             self.totals.alerts += len(part.alerts)
             self.alerts += (alert.value for alert in part.alerts)
         return outputs
 
-    async def look(self, look: Look[Seen]) -> Seen:
-        run = self._started()
-        return await self._on_thread(lambda: look(run.model, [run.shard]))
+    async def on_model(self, look: Callable[[Model], Seen]) -> Seen:
+        model = self._started().model
+        return await self._on_thread(lambda: look(model))
+
+    async def on_each_shard(self, look: Callable[[Shard], Seen]) -> list[Seen]:
+        shard = self._started().shard
+        return [await self._on_thread(lambda: look(shard))]
 
     def _started(self) -> LocalRun:
         if self._run is None:
-            raise UnavailableError(_STARTING)
+            raise UnavailableError(f"waiting for {_STARTING}")
         return self._run
 
     async def _on_thread(self, work: Callable[[], Seen]) -> Seen:

@@ -6,12 +6,12 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import count
 
 import pyarrow as pa
 
 from trailcast.demo.backend import LocalBackend
 from trailcast.demo.terminal import Terminal
+from trailcast.pipeline.model import Model
 from trailcast.schemas.settings import Settings
 from trailcast.schemas.settings.http import HttpSettings
 from trailcast.simulator import Shop
@@ -19,7 +19,9 @@ from trailcast.web.dashboard import dashboard
 from trailcast.web.server import address_of, serving
 
 # Few users, so that each soon has the history that drift detection needs.
-SHOP = Shop(seed=1, users=150, visits=10, endless=True, actions=400, change_share=0.3, country_effect=0.3)
+SHOP = Shop(
+    seed=1, users=150, visits=10, endless=True, actions=79, expert_share=0.4, change_share=0.3, country_effect=0.8
+)
 _EVENTS_A_SECOND = 1200
 _BATCHES_A_SECOND = 4
 
@@ -36,15 +38,15 @@ async def run_demo(http: HttpSettings, seconds: float | None) -> None:
                 await backend.start()
                 began = time.monotonic()
                 await _play(backend, terminal, _stop_on_signal(), began + (seconds or math.inf))
-                terminal.sum_up(backend.totals, await _statistics(backend), time.monotonic() - began)
+                terminal.sum_up(backend.totals, await backend.on_model(Model.statistics), time.monotonic() - began)
 
 
 async def _play(backend: LocalBackend, terminal: Terminal, stop: asyncio.Event, until: float) -> None:
     due = time.monotonic()
-    for number, table in zip(count(1), _batches()):
+    for number, table in enumerate(_batches()):
         terminal.show_outputs(await backend.process(table))
         if number % _BATCHES_A_SECOND == 0:
-            terminal.show_figures(backend.totals, await _statistics(backend))
+            terminal.show_figures(backend.totals, await backend.on_model(Model.statistics))
         due = max(due + 1 / _BATCHES_A_SECOND, time.monotonic())
         with suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), min(due, until) - time.monotonic())
@@ -63,7 +65,3 @@ def _stop_on_signal() -> asyncio.Event:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     return stop
-
-
-async def _statistics(backend: LocalBackend) -> dict[str, float]:
-    return await backend.look(lambda model, _: model.statistics())

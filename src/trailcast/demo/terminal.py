@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.text import Text
 
 from trailcast.pipeline.outputs import Outputs
-from trailcast.schemas.api import Totals
+from trailcast.schemas.metrics import Totals
 from trailcast.schemas.outputs import DriftAlert, Interest, Prediction
 
 _NAMED = 2
@@ -40,7 +40,7 @@ class Terminal:
 
     def show_figures(self, totals: Totals, model: Mapping[str, float]) -> None:
         accuracy = f"accuracy {model['recent_top1']:.1%} (first-order {model['recent_first_order_top1']:.1%})"
-        figures = f"{totals.predicted:,} events, {accuracy}, {totals.alerts:,} drift alerts"
+        figures = f"{totals.predictions:,} events, {accuracy}, {totals.alerts:,} drift alerts"
         if self._console.is_interactive:
             self._footer.start()
             self._footer.update(
@@ -53,7 +53,7 @@ class Terminal:
         self._footer.stop()
         top1, baseline = model["top1"], model["first_order_top1"]
         lines = (
-            f"predictions  {totals.predicted:,} in {seconds:.1f} s (the shop sets the pace)",
+            f"predictions  {totals.predictions:,} in {seconds:.1f} s (the shop sets the pace)",
             f"accuracy     {top1:.1%} of next clicks were the first choice (first-order model: {baseline:.1%})",
             f"communities  {model['communities']:,} among {model['actions']:,} actions",
             f"drift alerts {totals.alerts:,}",

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from trailcast.schemas.metrics import ShardMetrics
 from trailcast.schemas.outputs import DriftAlert
 from trailcast.schemas.views import Visitor
 
@@ -35,33 +36,23 @@ class Search(Struct):
     visitor: Visitor | None
 
 
-class Totals(Struct):
-    """Events by what became of them, and drift alerts, since the process began."""
-
-    predicted: int = 0
-    rejected: int = 0
-    dropped: int = 0
-    alerts: int = 0
-
-
 class Second(Struct):
     """One second's work. Of `scored` next steps, `hits` were the first choice. `time` is since the epoch."""
 
     time: int
-    predicted: int
-    rejected: int
-    scored: int
-    hits: int
-    first_order_hits: int
-    lag: int | None
+    lag_records: int
+    predictions: int = 0
+    rejected: int = 0
+    scored: int = 0
+    hits: int = 0
+    first_order_hits: int = 0
 
 
 class WorkerStatus(Struct):
-    """`lag` is in records, and null where there is no broker. `history` and `alerts` are oldest first."""
+    """One worker's shards and its recent work. `history` and `alerts` are oldest first."""
 
     waiting_for: str | None
-    totals: Totals
-    lag: int | None
+    shards: list[ShardMetrics]
     history: list[Second]
     alerts: list[DriftAlert]
 

@@ -1,7 +1,6 @@
 """The API's answers. A method's docstring and types are its OpenAPI description."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
 
 import msgspec
@@ -9,7 +8,6 @@ from aiohttp import web
 
 from trailcast.pipeline import views
 from trailcast.pipeline.model import Model
-from trailcast.pipeline.shard import Shard
 from trailcast.schemas.api import NoQuery, PathQuery, Search, Status, UserQuery, WorkerStatus
 from trailcast.schemas.outputs import Contexts, DriftAlert
 from trailcast.schemas.views import Graph, PathOutlook, Visitor
@@ -41,9 +39,9 @@ class Answers:
         if visitor := views.latest(search.visitor for search in (own, *others)):
             return visitor
         searched = {shard for search in (own, *others) for shard in search.shards}
-        if len(searched) < self._backend.shard_count or not searched:
-            cause = f"no answer from {', '.join(silent)}" if silent else self._backend.waiting_for
-            raise UnavailableError(f"not every shard could be searched: {cause or 'a worker is not ready'}")
+        if len(searched) < self._backend.shard_count:
+            cause = f"no answer from {', '.join(silent)}" if silent else "some are not running yet"
+            raise UnavailableError(f"not every shard could be searched: {cause}")
         raise problem(web.HTTPNotFound, "no such user; one who has been idle is found by their anonymous id")
 
     async def predict(self, query: PathQuery) -> PathOutlook:
@@ -51,11 +49,11 @@ class Answers:
 
         Nothing is learned from the question.
         """
-        return await self._looks.now(lambda model, _: views.predict_path(model, query.action))
+        return await self._looks.on_model(lambda model: views.predict_path(model, query.action))
 
     async def contexts(self, _: NoQuery) -> Contexts:
         """The current communities, and how much each context helps."""
-        return await self._looks.recent(_contexts)
+        return await self._looks.recent(views.contexts_of)
 
     async def graph(self, _: NoQuery) -> Graph:
         """The navigation graph of the 150 busiest actions."""
@@ -66,34 +64,24 @@ class Answers:
         others, silent = await self._peers.ask(self._backend.peers, OWN_STATUS, WorkerStatus)
         status = Status([await self.own_status(query), *others], silent, {})
         with suppress(UnavailableError):
-            status.model = await self._looks.recent(_statistics)
+            status.model = await self._looks.recent(Model.statistics)
         return status
 
     async def own_search(self, query: UserQuery) -> Search:
         """For other workers: search this worker's shards alone."""
-
-        def search(_: Model, shards: Sequence[Shard]) -> Search:
-            found = views.latest(views.visitor_of(shard, query.id) for shard in shards)
-            return Search([shard.index for shard in shards], found)
-
         with suppress(UnavailableError):
-            return await self._looks.now(search)
+            found = dict(
+                await self._looks.on_each_shard(lambda shard: (shard.index, views.visitor_of(shard, query.id)))
+            )
+            return Search(list(found), views.latest(found.values()))
         return Search([], None)
 
     async def own_status(self, _: NoQuery) -> WorkerStatus:
         """For other workers: this worker's status alone."""
         backend = self._backend
         alerts = [msgspec.json.decode(alert, type=DriftAlert) for alert in backend.alerts]
-        return WorkerStatus(backend.waiting_for, backend.totals, backend.lag, list(self._history.seconds), alerts)
+        return WorkerStatus(backend.waiting_for, backend.shards, list(self._history.seconds), alerts)
 
 
-def _contexts(model: Model, _: Sequence[Shard]) -> Contexts:
-    return views.contexts_of(model)
-
-
-def _graph(model: Model, _: Sequence[Shard]) -> Graph:
+def _graph(model: Model) -> Graph:
     return views.graph_of(model, _GRAPH_ACTIONS)
-
-
-def _statistics(model: Model, _: Sequence[Shard]) -> dict[str, float]:
-    return model.statistics()

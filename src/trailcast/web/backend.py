@@ -1,14 +1,13 @@
 """What the dashboard and the API need of a running pipeline. The demo and the workers each provide it."""
 
-from collections.abc import Callable, Collection, Sequence
-from typing import Protocol, TypeAlias, TypeVar
+from collections.abc import Callable, Collection
+from typing import Protocol, TypeVar
 
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.shard import Shard
-from trailcast.schemas.api import Totals
+from trailcast.schemas.metrics import ShardMetrics
 
 Seen = TypeVar("Seen")
-Look: TypeAlias = Callable[[Model, Sequence[Shard]], Seen]
 
 
 class UnavailableError(Exception):
@@ -18,24 +17,26 @@ class UnavailableError(Exception):
 class Backend(Protocol):
     @property
     def waiting_for(self) -> str | None:
-        """What keeps the pipeline from running, in words for the operator."""
+        """What keeps the pipeline from running, in words that follow "waiting for"."""
 
     @property
-    def totals(self) -> Totals: ...
-
-    @property
-    def lag(self) -> int | None: ...
+    def shards(self) -> list[ShardMetrics]:
+        """Those that run in this process."""
 
     @property
     def alerts(self) -> Collection[bytes]:
         """The latest few, as they were published, oldest first."""
 
     @property
-    def shard_count(self) -> int: ...
+    def shard_count(self) -> int:
+        """Of the whole deployment."""
 
     @property
     def peers(self) -> Collection[str]:
         """The URLs of the other workers."""
 
-    async def look(self, look: Look[Seen]) -> Seen:
-        """Run a function on the model and this process's shards, between two steps. May raise `UnavailableError`."""
+    async def on_model(self, look: Callable[[Model], Seen]) -> Seen:
+        """Run a function on the model, between two steps. Raises `UnavailableError` while there is none."""
+
+    async def on_each_shard(self, look: Callable[[Shard], Seen]) -> list[Seen]:
+        """The same, on each shard that runs in this process."""

@@ -2,13 +2,12 @@
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Sequence
+from collections import Counter, deque
 from contextlib import suppress
 
 from trailcast.pipeline.model import Model
-from trailcast.pipeline.shard import Shard
 from trailcast.schemas.api import Second
+from trailcast.schemas.metrics import Totals
 from trailcast.web.backend import Backend, UnavailableError
 
 _SECONDS_KEPT = 300
@@ -17,7 +16,8 @@ _SECONDS_KEPT = 300
 class History:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._totals = (0, 0, 0, 0, 0)
+        self._guesses = Counter[str]()
+        self._outcomes: dict[int, Counter[str]] = {}
         self.seconds: deque[Second] = deque(maxlen=_SECONDS_KEPT)
 
     async def record(self) -> None:
@@ -25,21 +25,24 @@ class History:
         while True:
             await asyncio.sleep(1 - time.time() % 1)
             with suppress(UnavailableError):
-                self._add(await self._backend.look(_guesses))
+                self._add(await self._backend.on_model(_guesses))
 
-    def _add(self, guesses: tuple[int, int, int]) -> None:
-        backend = self._backend
-        before, self._totals = self._totals, (backend.totals.predicted, backend.totals.rejected, *guesses)
-        # A model that is rebuilt counts from zero again.
-        predicted, rejected, scored, hits, first_order_hits = (
-            max(new - old, 0) for new, old in zip(self._totals, before, strict=True)
-        )
-        self.seconds.append(
-            Second(round(time.time()), predicted, rejected, scored, hits, first_order_hits, backend.lag)
-        )
+    def _add(self, guesses: Counter[str]) -> None:
+        shards = self._backend.shards
+        outcomes = {shard.shard: _outcomes(shard.totals) for shard in shards}
+        # A shard that has just arrived brings its totals with it, so it counts from the next second.
+        work = guesses - self._guesses
+        for shard in outcomes.keys() & self._outcomes:
+            work += outcomes[shard] - self._outcomes[shard]
+        self._guesses, self._outcomes = guesses, outcomes
+        self.seconds.append(Second(round(time.time()), sum(shard.lag_records for shard in shards), **work))
 
 
-def _guesses(model: Model, _: Sequence[Shard]) -> tuple[int, int, int]:
+def _outcomes(totals: Totals) -> Counter[str]:
+    return Counter(predictions=totals.predictions, rejected=sum(totals.rejected.values()))
+
+
+def _guesses(model: Model) -> Counter[str]:
     figures = model.accuracy.statistics()
-    scored = int(figures["scored"])
-    return scored, round(scored * figures["top1"]), round(scored * figures["first_order_top1"])
+    hits, first_order_hits = (round(figures["scored"] * figures[name]) for name in ("top1", "first_order_top1"))
+    return Counter(scored=int(figures["scored"]), hits=hits, first_order_hits=first_order_hits)

@@ -2,11 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
-from trailcast.web.backend import Backend, Look, Seen, UnavailableError
+from trailcast.pipeline.model import Model
+from trailcast.pipeline.shard import Shard
+from trailcast.web.backend import Backend, Seen, UnavailableError
 
 _AT_ONCE = 8
 _PATIENCE_SECONDS = 5
@@ -18,17 +20,21 @@ class Looks:
         self._backend = backend
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._sharing = asyncio.Lock()
-        self._kept: dict[Look[Any], tuple[float, Any]] = {}
+        self._kept: dict[Callable[[Model], Any], tuple[float, Any]] = {}
 
-    async def now(self, look: Look[Seen]) -> Seen:
+    async def on_model(self, look: Callable[[Model], Seen]) -> Seen:
         async with _patiently(), self._turns:
-            return await self._backend.look(look)
+            return await self._backend.on_model(look)
 
-    async def recent(self, look: Look[Seen]) -> Seen:
-        """What this same function saw a moment ago, for whoever asked."""
+    async def on_each_shard(self, look: Callable[[Shard], Seen]) -> list[Seen]:
+        async with _patiently(), self._turns:
+            return await self._backend.on_each_shard(look)
+
+    async def recent(self, look: Callable[[Model], Seen]) -> Seen:
+        """What this same function saw of the model a moment ago, for whoever asked."""
         async with _patiently(), self._sharing:
             if look not in self._kept or time.monotonic() > self._kept[look][0]:
-                seen = await self._backend.look(look)
+                seen = await self._backend.on_model(look)
                 self._kept[look] = (time.monotonic() + _FRESH_SECONDS, seen)
         kept: Seen = self._kept[look][1]
         return kept

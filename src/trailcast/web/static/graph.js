@@ -7,7 +7,7 @@ import { count, percent } from "./numbers.js";
 import { startOrAddStep } from "./path.js";
 
 const COLOURS = 10;
-const MOVES_DRAWN = 2;
+const LIKELY = 0.15;
 const MOVES_IN_FOCUS = 6;
 const NARROW = 600;
 
@@ -27,7 +27,7 @@ function draw() {
   const { width, height } = picture.getBoundingClientRect();
   if (!width) return;
   const nodes = busiest(graph, Number(size.value), width);
-  const edges = nodes.flatMap((node) => node.moves.slice(0, MOVES_DRAWN));
+  const edges = nodes.flatMap((node) => node.moves.filter(isDrawn));
   assignColours(nodes);
   layOut(nodes, edges, width, height);
   paint(nodes, edges, width);
@@ -39,6 +39,10 @@ function draw() {
   const others = nodes.some((node) => !colours.has(node.community)) ? [legendEntry("", "others")] : [];
   find("#communities").replaceChildren(...coloured.map(entry), ...others);
 }
+
+/** A node's likeliest move, and its likely ones inside its community. The others show when it is pointed at. */
+const isDrawn = ({ source, target, probability }, rank) =>
+  rank === 0 || (source.community === target.community && (rank < 3 || probability >= LIKELY));
 
 /** The nodes to draw, each with its `moves` to the others, likeliest first. */
 function busiest(graph, limit, width) {
@@ -99,7 +103,7 @@ function arrow({ source, target, probability }, state) {
   const short = (target.radius + 7) / Math.hypot(target.x - bend.x, target.y - bend.y);
   const end = [target.x + (bend.x - target.x) * short, target.y + (bend.y - target.y) * short];
   return svg("path", {
-    class: `edge ${colourOf(source)} ${state}`,
+    class: `edge ${source.community === target.community ? colourOf(source) : ""} ${state}`,
     d: `M${source.x},${source.y} Q${bend.x},${bend.y} ${end}`,
     "stroke-width": 0.5 + probability * source.radius * 0.4,
     "marker-end": "url(#arrowhead)",

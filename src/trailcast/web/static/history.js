@@ -2,16 +2,17 @@
 
 import { sum } from "./numbers.js";
 
+const SECONDS_SHOWN = 300;
 const STEPS_PER_ACCURACY = 4000;
 const SECONDS_PER_RATE = 5;
 
 /** One entry a second, oldest first: `{time, rate, rejectRate, lag, accuracy, baseline}`. */
 export function timeline(workers) {
   const seconds = totalsBySecond(workers);
-  return seconds.map(({ time, lag }, index) => {
+  return seconds.map(({ time, lag_records: lag }, index) => {
     const lately = seconds.slice(Math.max(index + 1 - SECONDS_PER_RATE, 0), index + 1);
     const rateOf = (field) => sum(lately, (second) => second[field]) / lately.length;
-    return { time, lag, rate: rateOf("predicted"), rejectRate: rateOf("rejected"), ...accuracyAt(seconds, index) };
+    return { time, lag, rate: rateOf("predictions"), rejectRate: rateOf("rejected"), ...accuracyAt(seconds, index) };
   });
 }
 
@@ -23,9 +24,9 @@ function totalsBySecond(workers) {
   // Another worker may not have closed the newest second yet.
   const last = own.at(-1).time - (workers.length > 1 ? 1 : 0);
   const seconds = [];
-  for (let time = Math.max(Math.min(...byTime.keys()), last - 299); time <= last; time++) {
-    const total = (field) => [field, sum(byTime.get(time) ?? [], (entry) => entry[field] ?? 0)];
-    const fields = ["predicted", "rejected", "scored", "hits", "first_order_hits", "lag"];
+  for (let time = Math.max(Math.min(...byTime.keys()), last + 1 - SECONDS_SHOWN); time <= last; time++) {
+    const total = (field) => [field, sum(byTime.get(time) ?? [], (entry) => entry[field])];
+    const fields = ["predictions", "rejected", "scored", "hits", "first_order_hits", "lag_records"];
     seconds.push({ time, ...Object.fromEntries(fields.map(total)) });
   }
   return seconds;

@@ -46,7 +46,7 @@ async function refreshModel(model) {
 
 function showWorkers({ workers, unreachable }) {
   const waits = new Set(workers.map((worker) => worker.waiting_for).filter(Boolean));
-  const notices = [...waits].map((cause) => `Waiting: ${cause}.`);
+  const notices = [...waits].map((cause) => `Waiting for ${cause}.`);
   if (unreachable.length) notices.push(`These figures leave out ${unreachable.join(", ")}, which gave no answer.`);
   const live = workers.length > 1 ? `Live · ${workers.length} workers` : "Live";
   showState(workers[0].waiting_for ? "Waiting" : live, notices.join(" "));

@@ -9,7 +9,7 @@ export function outlook({ next, context, end_probability, goals }, onPick) {
   return [
     html("h3", {}, "Next click"),
     html("ol", { class: "choices" }, ...next.map((option) => html("li", {}, choice(option, onPick)))),
-    hint([context, ...chances.map(([outcome, chance]) => `${outcome} ${percent(chance)}`)].join(" · ")),
+    hint([`context ${context}`, ...chances.map(([outcome, chance]) => `${outcome} ${percent(chance)}`)].join(" · ")),
   ];
 }
 

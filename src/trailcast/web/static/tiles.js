@@ -6,20 +6,24 @@ import { count, percent, points, sum } from "./numbers.js";
 const SPARK_SECONDS = 60;
 
 export function showTiles({ workers, model }, seconds) {
-  const total = (field) => sum(workers, (worker) => worker.totals[field]);
-  const sinceStart = model.scored ? { accuracy: model.recent_top1, baseline: model.recent_first_order_top1 } : {};
-  const { accuracy, baseline, rate = 0 } = { ...sinceStart, ...seconds.at(-1) };
-  const recent = (field) => seconds.slice(-SPARK_SECONDS).flatMap((second) => second[field] ?? []);
-  const lags = workers.flatMap((worker) => worker.lag ?? []);
+  const shards = workers.flatMap((worker) => worker.shards);
+  const total = (figureOf) => sum(shards, (shard) => figureOf(shard.totals));
+  const forAllReasons = (field) => total((totals) => sum(Object.values(totals[field]), Number));
+  const trend = (field) => seconds.slice(-SPARK_SECONDS).flatMap((second) => second[field] ?? []);
+  const lately = model.scored ? { accuracy: model.recent_top1, baseline: model.recent_first_order_top1 } : {};
+  const { accuracy, baseline, rate = 0 } = { ...lately, ...seconds.at(-1) };
+  const [share, lead] =
+    accuracy === undefined
+      ? ["–", "nothing scored yet"]
+      : [percent(accuracy, 1), `${points(accuracy - baseline)} points over first-order`];
+  const [rejected, dropped] = [forAllReasons("rejected"), forAllReasons("dropped")];
 
   find("#tiles").replaceChildren(
-    accuracy === undefined
-      ? tile("Next-click accuracy", "–", "nothing scored yet")
-      : tile("Next-click accuracy", percent(accuracy, 1), `${points(accuracy - baseline)} points on first-order`, recent("accuracy"), "accent"),
-    tile("Events a second", count(rate), `${count(total("predicted"))} predicted`, recent("rate")),
-    tile("Drift alerts", count(total("alerts")), "since the start"),
-    lags.length ? tile("Lag", count(sum(lags, Number)), "records not yet read", recent("lag")) : tile("Lag", "–", "no broker in use"),
-    tile("Rejected", count(total("rejected")), `and ${count(total("dropped"))} dropped on purpose`, recent("rejectRate"), total("rejected") ? "warning" : ""),
+    tile("Next-click accuracy", share, lead, trend("accuracy"), "accent"),
+    tile("Events a second", count(rate), `${count(total((totals) => totals.predictions))} in all`, trend("rate")),
+    tile("Drift alerts", count(total((totals) => totals.alerts)), "sent in all"),
+    tile("Lag", count(sum(shards, (shard) => shard.lag_records)), "records not yet read", trend("lag")),
+    tile("Rejected", count(rejected), `${count(dropped)} dropped on purpose`, trend("rejectRate"), rejected ? "warning" : ""),
   );
 }
 

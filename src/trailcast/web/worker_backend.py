@@ -1,0 +1,37 @@
+"""A worker, as the dashboard's backend."""
+
+from collections.abc import Callable
+
+from trailcast.agents.worker import Worker
+from trailcast.pipeline.model import Model
+from trailcast.pipeline.shard import Shard
+from trailcast.schemas.metrics import ShardMetrics
+from trailcast.web.backend import Seen, UnavailableError
+
+
+class WorkerBackend:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self.shard_count, self.alerts = worker.shards, worker.recent_alerts
+
+    @property
+    def waiting_for(self) -> str | None:
+        is_stalled = self._worker.status == "stalled"
+        return "Kafka, as this worker is making no progress" if is_stalled else self._worker.waiting_for
+
+    @property
+    def shards(self) -> list[ShardMetrics]:
+        return self._worker.shard_metrics()
+
+    @property
+    def peers(self) -> set[str]:
+        return set(self._worker.owners().values()) - {self._worker.url}
+
+    async def on_model(self, look: Callable[[Model], Seen]) -> Seen:
+        """Steps run on the event loop too, so none is halfway done."""
+        if (model := self._worker.model) is None:
+            raise UnavailableError(f"waiting for {self.waiting_for}")
+        return look(model)
+
+    async def on_each_shard(self, look: Callable[[Shard], Seen]) -> list[Seen]:
+        return await self._worker.on_each_shard(look)
