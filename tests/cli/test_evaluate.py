@@ -88,7 +88,7 @@ def test_the_limit_on_events_is_stated(tmp_path):
 
 
 def test_a_log_with_no_usable_event_is_one_line(tmp_path):
-    result, _ = evaluate(tmp_path, [{"user_id": "u", "url": "https://shop.example/logo.png"}])
+    (tmp_path / "log.csv").write_text("user_id,action\n")
+    result = CliRunner().invoke(main, ["evaluate", str(tmp_path / "log.csv"), "--out", str(tmp_path)])
     assert result.exit_code == 1
-    assert result.stderr.startswith("Error: no usable event in log.jsonl (")
-    assert result.stderr.count("\n") == 1
+    assert result.stderr == "Error: no usable event in log.csv\n"
