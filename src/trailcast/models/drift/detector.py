@@ -90,8 +90,9 @@ class DriftDetector:
             before, after = self._interests.around_change(users[clicks.user[row]], self._learned.sets, age)
             drift.alerts.append(Alert(row, float(drift.scores[row]), before, after))
 
-    def interests(self, user: Record) -> Weights:
-        return self._interests.now(user, self._learned.sets)
+    def interests(self, user: Record, age: int = 0) -> Weights:
+        """The visitor's interest weights, heaviest first, as they stood `age` steps ago; none if that is forgotten."""
+        return self._interests.ago(user, self._learned.sets, age)
 
     def learned(self) -> Arrays:
         return {name: array.view(np.uint8).copy() for name, array in self._learned._asdict().items()}

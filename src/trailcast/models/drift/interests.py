@@ -23,16 +23,18 @@ class Interests:
         self._thetas = (settings.theta_background, settings.theta_behaviour, settings.theta_path)
         self._unnamed = {0, *map(key_of, settings.never_named)}
 
-    def now(self, user: Record, sets: Records) -> Weights:
-        """Every known topic's weight, heaviest first."""
-        path = _path(user)
+    def ago(self, user: Record, sets: Records, age: int) -> Weights:
+        """Every known topic's weight without the last `age` steps, heaviest first; none from beyond the path."""
+        if age > min(user["length"] - 1, PATH) and age > 0:
+            return []
+        path = _path(user)[age:]
         return self._combine(background_weights(sets, user), _lasting(user) + path, path)
 
     def around_change(self, user: Record, sets: Records, age: int) -> tuple[Weights, Weights]:
         """The main interests before a change that is `age` steps old, and those since."""
-        path, background = _path(user), background_weights(sets, user)
-        before = self._combine(background, _lasting(user) + path[age:], path[age:])
-        return before[:_NAMED], self._combine(background, path[:age], path[:age])[:_NAMED]
+        since = _path(user)[:age]
+        after = self._combine(background_weights(sets, user), since, since)
+        return self.ago(user, sets, age)[:_NAMED], after[:_NAMED]
 
     def _combine(self, background: Weights, behaviour: Weights, path: Weights) -> Weights:
         """Each part is scaled to sum to its θ. A part that is missing leaves its θ to the others."""

@@ -31,6 +31,7 @@ _RATE, _DECAY = 0.01, 0.3
 _UNJUDGED_STEPS = 4
 # The odds that an unspliced history holds a real change, which the network is not blamed for finding.
 _HIDDEN_CHANGES = 0.03
+_CERTAIN = 1e20
 
 
 def first_network() -> Floats:
@@ -61,9 +62,10 @@ def train(network: Floats, examples: Floats, lengths: Ints, spliced: Flags, rand
     gradient, mean, square = np.zeros((3, *network.shape), np.float32)
     work = aligned_zeros((network.size + _HIDDEN + 1, WIDTH), np.float32)
     decay = np.where(np.isin(np.arange(CLUES + 1), OFFSETS), 0, _DECAY).astype(np.float32)
+    odds = np.where(spliced, _CERTAIN, _HIDDEN_CHANGES).astype(np.float32)
     updates = min(_EPOCHS * len(examples) // _BATCH, _MOST_UPDATES)
     for update, batch in enumerate(random.integers(len(examples), size=(updates, _BATCH))):
-        _differentiate(network, examples, lengths, spliced, batch, work[: _HIDDEN + 1], work[_HIDDEN + 1 :], gradient)
+        _differentiate(network, examples, lengths, odds, batch, work[: _HIDDEN + 1], work[_HIDDEN + 1 :], gradient)
         mean += 0.1 * (gradient - mean)
         square += 0.01 * (gradient**2 - square)
         direction = mean / (np.sqrt(square / (1 - 0.99 ** (update + 1))) + 1e-6)
@@ -84,20 +86,23 @@ def _differentiate(
     network: Floats,
     examples: Floats,
     lengths: Ints,
-    spliced: Flags,
+    odds: Floats,
     batch: Ints,
     units: Floats,
     sums: Floats,
     gradient: Floats,
 ) -> None:
-    """The gradient of a batch's logistic loss. `sums` gathers it lane by lane, and is left all zeros."""
+    """The gradient of a batch's logistic loss, given each example's prior odds of a change.
+
+    `sums` gathers it lane by lane, and is left all zeros.
+    """
     for example in batch:
         clues = examples[example]
         terms = _activation(network, _LINEAR, clues)
         for unit in range(_HIDDEN):
             store(units, unit, maximum(_activation(network, unit, clues), 0.0))
             terms += load(units, unit) * network[unit, _OUTPUT]
-        errors = _errors(terms, lengths[example], spliced[example], units)
+        errors = _errors(terms, lengths[example], odds[example], units)
         for unit in range(_HIDDEN + 1):
             first, blame = unit * (CLUES + 1), errors
             if unit != _LINEAR:
@@ -111,7 +116,7 @@ def _differentiate(
 
 
 @inner
-def _errors(terms: Lanes, length: int, spliced: bool, units: Floats) -> Lanes:
+def _errors(terms: Lanes, length: int, odds: float, units: Floats) -> Lanes:
     """The loss's slope in each step's term, which is part of the running sum at that step and every later one."""
     store(units, _LINEAR, terms)
     running = units[_LINEAR]
@@ -119,7 +124,7 @@ def _errors(terms: Lanes, length: int, spliced: bool, units: Floats) -> Lanes:
         running[step] += running[step - 1]
     judged = exceeds(length, load(LANES, 0)) * exceeds(load(LANES, 0) + 1.0, _UNJUDGED_STEPS)
     doubt = exp(0.0 - maximum(load(units, _LINEAR), -30.0))
-    changed = fill(1.0) if spliced else _HIDDEN_CHANGES / (doubt + _HIDDEN_CHANGES)
+    changed = odds / (doubt + odds)
     store(units, _LINEAR, (1.0 / (doubt + 1.0) - changed) * judged)
     for step in range(WIDTH - 2, -1, -1):
         running[step] += running[step + 1]

@@ -24,6 +24,8 @@ _MAJOR_SHARE = 0.15
 _EM_ROUNDS = 2
 _EM_SEQUENCES = 400
 _RUN_IN = 4
+# Scaled down, lest the network lean on this one coarse clue in place of the finer ones.
+_AS_A_CLUE = 0.2
 
 
 def first_pairs() -> Records:
@@ -67,7 +69,7 @@ def observe(pair: Record, user: Record, symbol: int) -> float:
     )
     deviation = math.log(drifted / stable) - pair.reference
     user.deviation += (deviation - user.deviation) / AVERAGED_STEPS
-    return deviation  # type: ignore[no-any-return]
+    return deviation * _AS_A_CLUE  # type: ignore[no-any-return]
 
 
 def refit(
@@ -85,5 +87,5 @@ def refit(
             likelihoods[name] = hsmm.log_likelihoods(model, run_in)[:, _RUN_IN:]
         ratios = likelihoods["drifted"] - likelihoods["stable"]
         pair["reference"] = ratios[~changed].sum() / max(np.count_nonzero(own[~changed] != hsmm.END), 1)
-        deviations[groups == group] = ratios - pair["reference"]
+        deviations[groups == group] = (ratios - pair["reference"]) * _AS_A_CLUE
     return pairs, deviations

@@ -1,0 +1,79 @@
+"""Made-up visitors, and a way to run the drift detector over them with refits, as the pipeline does."""
+
+import numpy as np
+import pyarrow as pa
+
+from trailcast.models.clicks import Clicks
+from trailcast.models.drift.detector import DriftDetector
+from trailcast.models.keys import key_of, keys_of
+from trailcast.pipeline.visitor import VISITOR
+from trailcast.schemas.decoder import Decoder
+from trailcast.schemas.origin import FileOrigin
+from trailcast.schemas.settings.drift import DriftSettings
+from trailcast.schemas.settings.input import STANDARD_BEHAVIOURS, InputSettings
+
+
+def detector(**settings):
+    return DriftDetector(DriftSettings(**settings), STANDARD_BEHAVIOURS)
+
+
+def new_users(count=1):
+    return np.zeros(count, VISITOR)["interests"]
+
+
+def clicks(topics, user=0, pause=10, behaviour=0, navigation=True, teaches=True, region=0, age=np.nan, start=0):
+    """An event a minute for each topic. Any other field is one value for all, or one for each."""
+    count = len(topics)
+
+    def column(value, dtype):
+        return np.broadcast_to(np.asarray(value, dtype), count).copy()
+
+    categories, numbers = np.zeros((count, 4), np.int64), np.full((count, 2), np.nan, np.float32)
+    categories[:, 0], numbers[:, 0] = region, age
+    return Clicks(
+        column(user, np.int64),
+        start + 60_000 * np.arange(count),
+        column(pause, np.float32),
+        column(0, np.int64),
+        keys_of(pa.array(list(topics), pa.string())),
+        column(behaviour, np.uint8),
+        column(navigation, np.bool_),
+        column(teaches, np.bool_),
+        categories,
+        numbers,
+    )
+
+
+def part(stream, start, end):
+    return Clicks(*(column[start:end] for column in stream))
+
+
+def crowd(users, events, seed=0):
+    """Visitors who take turns, each with three lasting topics out of thirty."""
+    random = np.random.default_rng(seed)
+    tastes, user = random.integers(30, size=(users, 3)), np.tile(np.arange(users), events)
+    topics = tastes[user, random.integers(3, size=len(user))]
+    topics = np.where(random.random(len(user)) < 0.2, random.integers(30, size=len(user)), topics)
+    return clicks([f"t{topic}" for topic in topics], user, pause=random.exponential(20, len(user)))
+
+
+def run(model, users, stream, cuts=(), refits=()):
+    """The scores, and the alerts with their rows in the whole stream."""
+    scores, alerts, start = [], [], 0
+    for end in sorted({*cuts, *refits, len(stream.user)}):
+        drift = model.step(part(stream, start, end), users)
+        scores.append(drift.scores)
+        alerts += [alert._replace(row=alert.row + start) for alert in drift.alerts]
+        if end in refits and (job := model.refit_job()):
+            model.adopt(job())
+        start = end
+    return np.concatenate(scores), alerts
+
+
+def by_name(weights, names):
+    spelling = {key_of(name): name for name in names}
+    return {spelling[topic]: weight for topic, weight in weights}
+
+
+def events_of(table):
+    return Decoder(InputSettings(), b"key").decode_table(table, FileOrigin("shop", range(len(table)))).events
