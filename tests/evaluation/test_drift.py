@@ -46,7 +46,9 @@ def test_the_default_beats_the_baselines_among_thousands_of_topics(comparison):
 
 def test_the_comparison_is_plain_data_with_figures(comparison, events):
     days = np.ptp(events["timestamp"].to_numpy()) / 86_400_000
-    assert orjson.loads(orjson.dumps(asdict(comparison)))["alerts_a_day"] * days == pytest.approx(comparison.alerts_in_log)
+    assert orjson.loads(orjson.dumps(asdict(comparison)))["alerts_a_day"] * days == pytest.approx(
+        comparison.alerts_in_log
+    )
     assert all(len(weights) == 15 for weights in comparison.example.weights.values())
     plots = figures(comparison)
     assert [len(plot.axes[0].lines) > 0 for plot in plots.values()] == [True, False, True]

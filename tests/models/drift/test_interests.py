@@ -26,7 +26,9 @@ def test_the_weights_follow_the_formula():
 
 def test_scrolls_and_time_on_page_add_to_the_step_that_they_follow():
     stream = clicks("aabc", behaviour=[CLICK, SCROLL, CLICK, CLICK], navigation=[1, 0, 1, 1], pause=[-1, 1, 1, 100])
-    assert interests_after(stream, "abc", **BEHAVIOUR_ONLY) == pytest.approx({"a": 1.5 / 4.5, "b": 2 / 4.5, "c": 1 / 4.5})
+    assert interests_after(stream, "abc", **BEHAVIOUR_ONLY) == pytest.approx(
+        {"a": 1.5 / 4.5, "b": 2 / 4.5, "c": 1 / 4.5}
+    )
 
 
 def test_behaviour_weights_can_be_set():
@@ -48,7 +50,9 @@ def test_earlier_weights_leave_out_the_latest_steps():
 def test_a_new_user_starts_from_what_similar_users_read():
     model, users = detector(), new_users(203)
     young = np.repeat(np.arange(200) % 2 == 0, 2)
-    model.step(clicks(np.where(young, "games", "garden"), np.repeat(np.arange(200), 2), age=np.where(young, 20, 44)), users)
+    model.step(
+        clicks(np.where(young, "games", "garden"), np.repeat(np.arange(200), 2), age=np.where(young, 20, 44)), users
+    )
     model.step(clicks(["home"] * 3, [200, 201, 202], age=[19, 31, 46]), users)
     games, garden = np.transpose(
         [

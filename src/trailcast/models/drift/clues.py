@@ -45,8 +45,8 @@ CLUES = 2 * _SIDE + 20
     _PACE,
 ) = range(2 * _SIDE, CLUES)
 UNSEEN_BEFORE = _OLD + _UNSEEN
-OFFSETS = (CONSTANT, _NEW_LENGTH, _OLD_LENGTH)
-"""The clues that say nothing of the step itself."""
+OFFSETS = (CONSTANT, _NEW_LENGTH)
+"""The clues that are the same for every visitor and step."""
 
 # The HSMMs judge a topic by the steps before this many, so that a new interest stays new for a while.
 _HSMM_LAG = 12

@@ -139,7 +139,7 @@ def _follow(
                 learned.sampled[0] += sample.offer(learned.sample, user, words[clicks.user[row]])
             if user.length > rules.min_steps:
                 threshold.observe(calibration, user)
-        scores[row] = user.score if user.length > rules.min_steps else np.nan
+        scores[row] = user.score if user.length > rules.min_steps or user.score != 0 else np.nan
         if age and _begins_change(user, calibration.threshold):
             sample.withdraw(learned.sample, user)
             if user.quiet_until == 0 or clicks.time[row] >= user.quiet_until:

@@ -15,6 +15,7 @@ REACH = 64
 PATH = 16
 LASTING = 12
 _LASTING_KEEP = 0.999
+_SETTLED_SCORE = -8.0
 
 HISTORY = np.dtype(
     [
@@ -100,7 +101,7 @@ def distant_total(user: Record) -> float:
 @inner
 def settle(user: Record) -> None:
     """Forget all but the latest path, so that the profile starts again from the new interests."""
-    user.length = PATH
+    user.length, user.score = PATH, _SETTLED_SCORE
     user.lasting_total = user.deviation = 0
     for age in range(PATH, REACH):
         user.steps[age] = 0

@@ -20,7 +20,7 @@ HORIZON = 20
 """The score is most alert to a change that is this many steps old."""
 
 # Short excursions are common and older changes have had their chance, so both need more evidence.
-_AGE_PRIOR = np.where(LANES < HORIZON, 0.3 * (LANES + 1 - HORIZON), -2.0 - 0.1 * (LANES - HORIZON)).astype(np.float32)
+_AGE_PRIOR = np.where(LANES < HORIZON, 0.3 * (LANES + 1 - HORIZON), -3.5 - 0.1 * (LANES - HORIZON)).astype(np.float32)
 _IMPOSSIBLE = 1000.0
 
 # The network has a row of weights for each hidden unit, whose last is the unit's output weight, and a linear row.
@@ -30,7 +30,7 @@ _BATCH, _EPOCHS, _MOST_UPDATES = 32, 12, 500
 _RATE, _DECAY = 0.01, 0.3
 _UNJUDGED_STEPS = 4
 # The odds that an unspliced history holds a real change, which the network is not blamed for finding.
-_HIDDEN_CHANGES = 0.03
+_HIDDEN_CHANGES = 0.1
 _CERTAIN = 1e20
 
 

@@ -31,7 +31,6 @@ class Splices(NamedTuple):
 class Replayed(NamedTuple):
     """What the scorer made of each segment."""
 
-    clues: Floats
     symbols: NDArray[np.int8]
     group: Ints
     peak: Floats
@@ -58,14 +57,16 @@ def replay(splices: Splices, histories: Records, scorer: Scorer, clues: Floats, 
     """Score the segments, and up to `lead` steps before each. The clues of a segment's own lane go to `clues`."""
     count = len(splices.length)
     symbols, peaks = np.full((count, WIDTH), hsmm.END, np.int8), np.full(count, -np.inf, np.float32)
-    replayed = Replayed(clues, symbols, np.zeros(count, np.int64), peaks)
+    replayed = Replayed(symbols, np.zeros(count, np.int64), peaks)
     leads = np.minimum(np.minimum(histories["length"][splices.host], REACH) - splices.age - _FEWEST_OLD_STEPS, lead)
-    _replay(splices, leads, histories, scorer, np.zeros(count, USER), replayed)
+    _replay(splices, leads, histories, scorer, np.zeros(count, USER), clues, replayed)
     return replayed
 
 
 @compiled
-def _replay(splices: Splices, leads: Ints, histories: Records, scorer: Scorer, users: Records, out: Replayed) -> None:
+def _replay(
+    splices: Splices, leads: Ints, histories: Records, scorer: Scorer, users: Records, clues: Floats, out: Replayed
+) -> None:
     for segment in range(len(users)):
         host, age, user = histories[splices.host[segment]], splices.age[segment], users[segment]
         if segment % 2 == 0:
@@ -81,7 +82,7 @@ def _replay(splices: Splices, leads: Ints, histories: Records, scorer: Scorer, u
                 out.symbols[segment, place] = symbol
                 out.peak[segment] = max(out.peak[segment], user.score)
                 for clue in range(CLUES):
-                    out.clues[segment, clue, place] = scorer.clues[clue, place]
+                    clues[segment, clue, place] = scorer.clues[clue, place]
 
 
 @inner
