@@ -1,6 +1,9 @@
 import logging
 import random
+import re
+import tomllib
 from datetime import UTC, datetime, timedelta, timezone
+from pathlib import Path
 
 import pytest
 from mmdb_writer import MMDBWriter
@@ -172,3 +175,9 @@ def test_times_are_read_alike_in_bulk_and_mixed():
 def test_mistaken_settings(settings, message):
     with pytest.raises(ValidationError, match=message):
         InputSettings(**settings)
+
+
+def test_the_manual_s_settings_are_valid():
+    manual = (Path(__file__).parents[2] / "docs" / "input.md").read_text()
+    examples = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
+    assert len([InputSettings(**tomllib.loads(example)["input"]) for example in examples]) >= 4

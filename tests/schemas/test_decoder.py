@@ -21,7 +21,9 @@ from tests.input_support import (
 )
 from trailcast.schemas.decoder import Decoder
 from trailcast.schemas.origin import KafkaOrigin
+from trailcast.schemas.settings import Settings
 from trailcast.schemas.settings.input import InputSettings
+from trailcast.streams.replay import replay
 
 SAMPLES = [
     *(native(country="PL", age=3, behaviour="cart", topic="t"), segment(), segment("track", event="Go", properties={})),
@@ -140,3 +142,16 @@ def test_damaged_records_are_accounted_for_however_they_are_batched(seed):
     pieces = outcome(batches)
     assert [event | {"record": 0} for event in pieces.events] == [event | {"record": 0} for event in whole.events]
     assert (pieces.rejected, pieces.drops) == (whole.rejected, whole.drops)
+
+
+def test_events_in_are_predictions_rejected_or_counted_drops(tmp_path):
+    chance = random.Random(9)
+    lines = [mangled(chance.choice(SAMPLES), chance).replace(b"\n", b"").replace(b"\r", b"") for _ in range(2000)]
+    (tmp_path / "in.jsonl").write_bytes(b"\n".join(lines))
+    summary = replay([tmp_path / "in.jsonl"], tmp_path, Settings())
+    predictions, rejected = (
+        list(map(orjson.loads, (tmp_path / f"{name}.jsonl").read_bytes().splitlines()))
+        for name in ("predictions", "rejected")
+    )
+    assert min(len(predictions), len(rejected), summary.drops.total()) > 100
+    assert len(predictions) + len(rejected) + summary.drops.total() == len(lines)

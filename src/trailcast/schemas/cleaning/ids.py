@@ -35,10 +35,8 @@ class IdReader:
         self._placeholders = Blanks(_PLACEHOLDERS + settings.placeholder_ids)
 
     def read(self, fields: Fields, addresses: pa.Array | None, agents: pa.Array | None) -> dict[str, pa.Array | None]:
-        ids = {
-            name: fields.text(name, self._placeholders)
-            for name in ("user_id", "anonymous_id", "session_id", "event_id")
-        }
+        ids = {name: _whole(fields.text(name, self._placeholders)) for name in ("user_id", "anonymous_id")}
+        ids |= {name: fields.text(name, self._placeholders) for name in ("session_id", "event_id")}
         if fields.format.ids_may_be_addresses:
             ids |= {name: self._hide_addresses(ids[name]) for name in ("user_id", "anonymous_id")}
         if fields.format.ids_from_addresses:
@@ -66,6 +64,13 @@ class IdReader:
 
     def _hashed(self, text: str) -> str:
         return "ip-" + blake2b(text.encode(), key=self._key, digest_size=10).hexdigest()
+
+
+def _whole(ids: pa.Array | None) -> pa.Array | None:
+    """A data frame writes 7 as `7.0` in a column that has gaps, and as `7` in one that has none."""
+    if ids is None or b".0" not in bytes(ids.buffers()[2]):
+        return ids
+    return pc.replace_substring_regex(ids, r"^(\d+)\.0$", r"\1")
 
 
 def _is_address(text: str | None) -> bool:

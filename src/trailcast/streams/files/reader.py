@@ -151,7 +151,8 @@ class FileReader:
         names = [field.removeprefix("context:") for field in fields]
         example = ", ".join(f'{name} = "COLUMN"' for name in names)
         hint = ' (or url = "COLUMN", for addresses of pages)' * ("action" in names)
+        found = ", ".join(filter(None, columns))[:600]
         return TrailcastError(
-            f"{self._path} gives no {' and no '.join(names)}. Its columns are: {', '.join(columns)[:600]}. "
+            f"{self._path} gives no {' and no '.join(names)}. Its columns are: {found}. "
             f"Map them in a --config file, under [input]: fields = {{ {example} }}{hint}"
         )
