@@ -8,6 +8,7 @@ import hashlib
 import inspect
 import logging
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable
@@ -75,11 +76,11 @@ def _cache_root() -> Path:
 def _fingerprint(module_name: str) -> str:
     """A digest of a module and all it imports from trailcast. Numba alone misses a change in an inlined function."""
     module = sys.modules[module_name]
-    homes = {
-        value.__name__ if inspect.ismodule(value) else str(getattr(value, "__module__", ""))
-        for value in list(vars(module).values())
+    source = Path(inspect.getfile(module)).read_text(encoding="utf-8")
+    imported = {
+        name
+        for package, members in re.findall(r"^from (trailcast\S*) import (\([^)]*\)|.*)", source, re.MULTILINE)
+        for name in (package, *(f"{package}.{member}" for member in re.findall(r"\w+", members)))
+        if name in sys.modules and not f"{module_name}.".startswith(f"{name}.")
     }
-    imported = sorted(home for home in homes - {module_name} if home.startswith("trailcast."))
-    digest = hashlib.sha256(Path(inspect.getfile(module)).read_bytes())
-    digest.update("".join(map(_fingerprint, imported)).encode())
-    return digest.hexdigest()[:16]
+    return hashlib.sha256("".join([source, *map(_fingerprint, sorted(imported))]).encode()).hexdigest()[:16]

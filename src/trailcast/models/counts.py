@@ -38,7 +38,7 @@ EVIDENCE = 0
 
 # The kinds of row, held in the two lowest bits of its key, and how much of its weight each loses with every visit.
 FIRST_ORDER, SLOW, QUICK = range(3)
-FADE = np.array([1 / 8192, 1 / 8192, 1 / 24], np.float32)
+FADE = np.array([1 / 8192, 1 / 8192, 1 / 48], np.float32)
 _KIND_BITS = 3
 _TICKS_PER_VISIT = 16
 _LOOK_AHEAD = 8
@@ -72,6 +72,12 @@ def row_key(kind: int, situation: Key) -> Key:
 @inner
 def first_order_row(action: Key) -> Key:
     return row_key(FIRST_ORDER, action)
+
+
+@inner
+def category_row(context: Key, category: Key, action: Key) -> Key:
+    """The first-order row of one category of a context."""
+    return row_key(SLOW, combine(combine(context, category), action))
 
 
 @inner

@@ -19,7 +19,7 @@ from trailcast.models.trail import COMMUNITY, FIRST_EXPLICIT, MAX_CONTEXTS, Step
 _FACTS = 12
 _BUCKETS = 2**16
 _MAX_OUTCOMES = 8  # the end, and the goals
-_LEARNING_RATE = 0.08
+_LEARNING_RATE = 0.06
 _MEMORY = 1 - 1e-4
 _PRIOR_LOG_ODDS = (-1.5, -3.0)  # of the end, and of a goal
 
@@ -206,6 +206,8 @@ def _learn(model: _Regressions, question: Record, watch: Record) -> None:
     for outcome in range(model.weights.shape[1]):
         shown_later = watch.shown[outcome] > question.event
         error = np.float32(_chance(model, question.facts, outcome) - (shown_later if outcome else not shown_later))
+        if outcome > 0:  # a session's events share its goals, so each further one says less that is new
+            error *= np.float32(1 / question.event)
         for fact in question.facts:
             squares = model.weights[fact, outcome, 1] * np.float32(_MEMORY) + error * error
             model.weights[fact, outcome, 1] = squares

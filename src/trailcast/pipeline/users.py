@@ -74,7 +74,8 @@ class Users:
         return zip(self._ids[slots], visits["last_time"][slots].tolist(), visits["owner"][slots].tolist(), strict=True)
 
     def discard(self, row_keys: set[bytes]) -> None:
-        self._release(np.fromiter((row_key in row_keys for row_key in self._ids), np.bool_, len(self._ids)))
+        if (leaving := np.fromiter((key in row_keys for key in self._ids), np.bool_, len(self._ids))).any():
+            self._release(leaving)
 
     def save(self) -> list[Row]:
         """The rows that changed since the last call. If memory is full, those idle longest then leave it."""

@@ -11,7 +11,7 @@ from trailcast.models.counts import ROW, Counts, CountTable, first_order_row, ro
 from trailcast.models.names import NameTable
 
 _FAINTEST_EDGE = 0.005
-_FAINTEST_ACTION = 0.05
+_FAINTEST_ACTION = 0.5
 
 
 class NavigationGraph(NamedTuple):

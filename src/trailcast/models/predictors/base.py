@@ -11,8 +11,7 @@ import numpy as np
 from trailcast.compiled import inner
 from trailcast.models.arrays import Flags, Floats, Key, Keys, Record
 from trailcast.models.contexts.usefulness import Scores, score_guesses
-from trailcast.models.counts import SLOW, Counts, apply_noted, first_order_row, note, row_key, row_of
-from trailcast.models.keys import combine
+from trailcast.models.counts import Counts, apply_noted, category_row, first_order_row, note, row_of
 from trailcast.models.lanes import WIDTH, Lanes, first_equal, largest, matches, total
 from trailcast.models.names import Names, entry_of, pass_steps, visit, visitors_of
 from trailcast.models.refit import Learner
@@ -56,7 +55,7 @@ class Predictor(Learner, Protocol):
 @inner
 def context_row(knowledge: Knowledge, trail: Record, context: int) -> Key:
     """The first-order row of the session's category."""
-    return row_key(SLOW, combine(combine(knowledge.contexts[context], trail.contexts[context]), trail.history[0]))
+    return category_row(knowledge.contexts[context], trail.contexts[context], trail.history[0])
 
 
 @inner

@@ -1,7 +1,7 @@
 """The default predictor: a small network, trained as events arrive, that weighs many Markov models at once.
 
 `rows` says what is counted, `features` turns counts and the session into evidence for each candidate action,
-and `network` turns the evidence into probabilities.
+`network` turns the evidence into probabilities, and `calibration` keeps them honest.
 """
 
 from typing import NamedTuple
@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Arrays, Ints, Record
-from trailcast.models.lanes import Lanes, first_equal, matches
+from trailcast.models.arrays import Arrays, Floats, Ints, Key
+from trailcast.models.lanes import Lanes, first_equal, largest, matches, total
 from trailcast.models.predictors.base import Knowledge, Offers, observe, offer
-from trailcast.models.predictors.mixture.features import Evidence, describe, new_evidence
+from trailcast.models.predictors.mixture.calibration import calibrated, new_record, note_outcome
+from trailcast.models.predictors.mixture.features import anticipate, Evidence, describe, new_evidence
 from trailcast.models.predictors.mixture.network import Network, forward, new_network, train
 from trailcast.models.predictors.mixture.rows import note_step
 from trailcast.models.predictors.shortlist import OTHER
@@ -26,19 +27,26 @@ _RAREST_LESSON = 8
 class _Parts(NamedTuple):
     network: Network
     evidence: Evidence
+    outcomes: Floats
     steps_seen: Ints
 
 
 class Mixture:
     def __init__(self) -> None:
-        self._parts = _Parts(new_network(), new_evidence(), np.zeros(1, np.int64))
+        self._parts = _Parts(new_network(), new_evidence(), new_record(), np.zeros(1, np.int64))
 
     def step(self, knowledge: Knowledge, steps: Steps, offers: Offers) -> None:
         _step(self._parts, knowledge, steps, offers)
 
     def learned(self) -> Arrays:
         network = self._parts.network
-        return {"weights": network.weights, "squares": network.squares, "steps_seen": self._parts.steps_seen}
+        return {
+            "weights": network.weights,
+            "averages": network.averages,
+            "squares": network.squares,
+            "outcomes": self._parts.outcomes,
+            "steps_seen": self._parts.steps_seen,
+        }
 
     def restore(self, learned: Arrays) -> None:
         for name, array in self.learned().items():
@@ -47,7 +55,9 @@ class Mixture:
 
 @compiled
 def _step(parts: _Parts, knowledge: Knowledge, steps: Steps, offers: Offers) -> None:
+    network, candidates = parts.network, parts.evidence.candidates
     for event in range(len(steps.after)):
+        anticipate(knowledge, steps, min(event + 1, len(steps.after) - 1), parts.evidence)
         before, after = steps.before[event], steps.after[event]
         is_lesson = steps.moved[event] and before.length > 0 and _is_lesson(parts.steps_seen, steps.weight[event])
         # One loop for both predictions, the lesson's and the real one, so that their code is compiled once.
@@ -55,18 +65,21 @@ def _step(parts: _Parts, knowledge: Knowledge, steps: Steps, offers: Offers) -> 
             if is_real and steps.moved[event]:
                 note_step(knowledge.counts, before, after, steps.weight[event])
                 observe(knowledge, steps, event, offers)
-            chances = _predict(parts, knowledge, after if is_real else before)
+            describe(knowledge, after if is_real else before, parts.evidence)
+            chances = forward(network, network.averages if is_real else network.weights, parts.evidence)
             if is_real:
-                offer(knowledge, parts.evidence.candidates, chances, after, offers, event)
+                chances = calibrated(parts.outcomes, chances, 1 - matches(candidates, 0))
+                offer(knowledge, candidates, chances, after, offers, event)
             else:
-                taken = min(first_equal(matches(parts.evidence.candidates, after.history[0]), 1), OTHER)
-                train(parts.network, parts.evidence, chances, taken, steps.weight[event])
+                _learn(parts, chances, after.history[0], steps.weight[event])
 
 
 @inner
-def _predict(parts: _Parts, knowledge: Knowledge, trail: Record) -> Lanes:
-    describe(knowledge, trail, parts.evidence)
-    return forward(parts.network, parts.evidence)
+def _learn(parts: _Parts, chances: Lanes, action: Key, weight: float) -> None:
+    is_taken = matches(parts.evidence.candidates, action)
+    claimed = largest(chances * (1 - matches(parts.evidence.candidates, 0)))
+    note_outcome(parts.outcomes, claimed, total(chances * is_taken) >= claimed)
+    train(parts.network, parts.evidence, chances, min(first_equal(is_taken, 1), OTHER), weight)
 
 
 @inner

@@ -18,7 +18,7 @@ from trailcast.models.predictors.base import Knowledge, context_row
 from trailcast.models.predictors.mixture import rows
 from trailcast.models.predictors.shortlist import OTHER, Shortlist, clear, nominate, nominate_best
 from trailcast.models.table import aligned_zeros, expect, find
-from trailcast.models.trail import FIRST_EXPLICIT, HISTORY, MAX_CONTEXTS, RANDOM, seen_long_ago, topic_tag
+from trailcast.models.trail import FIRST_EXPLICIT, HISTORY, MAX_CONTEXTS, RANDOM, Steps, seen_long_ago, topic_tag
 
 # The rows that a prediction reads.
 _ORDERS = 0
@@ -74,6 +74,10 @@ _LASTING, _RECENT, _AGE, _TAG, _LONG_AGO, _LANE = range(6)
 
 LOG_SCALE = 0.25
 """Keeps logarithms near the range of the other features, so that one learning rate suits all."""
+_NEAR_LOOKED_UP = 2
+"""For the latest actions every candidate is looked up. For earlier ones, the row's list must do."""
+_CERTAIN_SURPRISE = 12
+"""The log-likelihood ratio from which a change begins to be believed. At twice this, it fully is."""
 _TINY = 1e-7
 
 
@@ -83,6 +87,8 @@ class Evidence(NamedTuple):
     features: Floats
     """A row for each feature, a lane for each candidate."""
     situation: Floats
+    upheaval: Floats
+    """What to add to each candidate's score because the site has changed."""
     sources: Ints
     """The slot of each row that is read."""
     scratch: Floats
@@ -96,7 +102,7 @@ def new_evidence() -> Evidence:
         shortlist,
         shortlist.actions,
         aligned_zeros((WIDTH, WIDTH), np.float32),
-        aligned_zeros((1, WIDTH), np.float32),
+        *aligned_zeros((2, 1, WIDTH), np.float32),
         np.zeros(_SOURCES, np.int64),
         scratch,
     )
@@ -117,14 +123,25 @@ def describe(knowledge: Knowledge, trail: Record, evidence: Evidence) -> None:
     store(evidence.situation, 0, fill(0))
     popularity = _describe_actions(knowledge.names, trail, evidence)
     first_order = _describe_orders(counts, evidence, popularity)
-    _describe_neighbours(counts, evidence, popularity, first_order)
+    _describe_neighbours(counts, evidence, popularity)
     _describe_contexts(counts, evidence, first_order)
+    _describe_upheaval(counts.rows[evidence.sources[_LATELY]], evidence, first_order)
     _describe_session(trail, evidence)
     _describe_situation(trail, evidence)
 
 
 @inner
-def _find_rows(knowledge: Knowledge, trail: Record, sources: Ints) -> None:
+def anticipate(knowledge: Knowledge, steps: Steps, event: int, evidence: Evidence) -> None:
+    """Start fetching the rows that a coming event will count in and predict from. On a large site they are far."""
+    for trails in (steps.before, steps.after):
+        _list_rows(knowledge, trails[event], evidence.sources)
+        for key in evidence.sources:
+            if key != 0:
+                expect(knowledge.counts.rows, key)
+
+
+@inner
+def _list_rows(knowledge: Knowledge, trail: Record, sources: Ints) -> None:
     for source in range(_SOURCES):
         sources[source] = 0
     sources[_POPULAR] = rows.popular_row()
@@ -140,8 +157,11 @@ def _find_rows(knowledge: Knowledge, trail: Record, sources: Ints) -> None:
         for context in range(MAX_CONTEXTS):
             if trail.contexts[context] != 0 and context != RANDOM:
                 sources[_CONTEXTS + context] = context_row(knowledge, trail, context)
-    for source in range(_SOURCES):
-        expect(knowledge.counts.rows, sources[source])
+
+
+@inner
+def _find_rows(knowledge: Knowledge, trail: Record, sources: Ints) -> None:
+    _list_rows(knowledge, trail, sources)
     empty = find(knowledge.counts.rows, 0)
     for source in range(_SOURCES):
         sources[source] = find(knowledge.counts.rows, sources[source]) if sources[source] != 0 else empty
@@ -217,16 +237,18 @@ def _describe_orders(counts: Counts, evidence: Evidence, popularity: Lanes) -> L
 
 
 @inner
-def _describe_neighbours(counts: Counts, evidence: Evidence, popularity: Lanes, first_order: Lanes) -> None:
-    """The models that do not care for exact order, or that look at recent traffic or at topics."""
+def _describe_neighbours(counts: Counts, evidence: Evidence, popularity: Lanes) -> None:
+    """The models that do not care for exact order, or that look at topics."""
     features, sources = evidence.features, evidence.sources
-    store(features, LATELY, _lift(_backed_off(counts.rows[sources[_LATELY]], evidence, first_order, 8), first_order))
     store(features, INTO, _lift(_backed_off(counts.rows[sources[_INTO]], evidence, popularity, 8), popularity))
     store(features, AFTER_TOPIC, _lift(_backed_off(counts.rows[sources[_TOPIC]], evidence, popularity, 8), popularity))
     store(features, NEAR_EARLIER, fill(0))
     for age in range(rows.NEAR_STEPS + 1):
         row = counts.rows[sources[_NEAR + age]]
-        chances = _with_rest(evidence, (_all_weights(counts, row, evidence) + popularity * 16) / (row.total + 16))
+        if age < _NEAR_LOOKED_UP:
+            chances = _with_rest(evidence, (_all_weights(counts, row, evidence) + popularity * 16) / (row.total + 16))
+        else:
+            chances = _backed_off(row, evidence, popularity, 16)
         lift = _lift(chances, popularity)
         feature = min(NEAR_LAST + age, NEAR_EARLIER)
         store(features, feature, lift * 0.5 + load(features, NEAR_EARLIER) if feature == NEAR_EARLIER else lift)
@@ -245,6 +267,19 @@ def _describe_contexts(counts: Counts, evidence: Evidence, first_order: Lanes) -
             store(evidence.features, feature, load(evidence.features, feature) + lift)
             if context <= FIRST_EXPLICIT:
                 evidence.situation[0, CONTEXT_TOTALS + context] = row.total
+
+
+@inner
+def _describe_upheaval(row: Record, evidence: Evidence, usual: Lanes) -> None:
+    """Recent traffic as a feature and, where it differs from the usual beyond all chance, as a correction.
+
+    The correction is not learned: a network that has only seen a quiet site would have learned to ignore it.
+    """
+    lately = _backed_off(row, evidence, usual, 4)
+    change = log(lately / usual)
+    surprise = (lately * change + (1 - lately) * log((1.001 - lately) / (1.001 - usual))) * row.total
+    store(evidence.features, LATELY, change * (2 * LOG_SCALE))
+    store(evidence.upheaval, 0, change * minimum(maximum(surprise * (1 / _CERTAIN_SURPRISE) - 1, 0), 1))
 
 
 @inner

@@ -15,7 +15,8 @@ _UNITS = 16
 # The rows of the weights: each unit's on the features, each unit's on the situation, the direct path, and the output.
 _FEATURES, _SITUATION, _DIRECT, _OUTPUT = 0, _UNITS, 2 * _UNITS, 2 * _UNITS + 1
 
-_LEARNING_RATE = 0.08
+_LEARNING_RATE = 0.16
+_AVERAGING = 1 / 500
 # AdaGrad's sums fade, so that learning slows down but never stops.
 _MEMORY = 1 - 1e-5
 _SEED = 0
@@ -23,6 +24,8 @@ _SEED = 0
 
 class Network(NamedTuple):
     weights: Floats
+    averages: Floats
+    """The weights' running mean, which is free of the last few steps' noise, and makes the real predictions."""
     squares: Floats
     """The sum of each weight's squared gradients."""
     hidden: Floats
@@ -35,20 +38,20 @@ class Network(NamedTuple):
 
 def new_network() -> Network:
     """An untrained network, which predicts as the interpolated Markov model does."""
-    weights, squares = (aligned_zeros((_OUTPUT + 1, WIDTH), np.float32) for _ in range(2))
+    weights, averages, squares = aligned_zeros((3, _OUTPUT + 1, WIDTH), np.float32)
     weights[:_DIRECT] = np.random.default_rng(_SEED).normal(0, 0.2, (_DIRECT, WIDTH))
     weights[_DIRECT, MARKOV] = 1 / LOG_SCALE
-    squares[:] = 1
+    averages[:], squares[:] = weights, 1
     return Network(
-        weights, squares, *(aligned_zeros((rows, WIDTH), np.float32) for rows in (_UNITS, WIDTH, _UNITS + 2))
+        weights, averages, squares, *(aligned_zeros((rows, WIDTH), np.float32) for rows in (_UNITS, WIDTH, _UNITS + 2))
     )
 
 
 @inner
-def forward(network: Network, evidence: Evidence) -> Lanes:
+def forward(network: Network, weights: Floats, evidence: Evidence) -> Lanes:
     """The probability of each candidate, and of any other action."""
-    weights, features = network.weights, evidence.features
-    score = _weighted_sum(weights[_DIRECT], features)
+    features = evidence.features
+    score = _weighted_sum(weights[_DIRECT], features) + load(evidence.upheaval, 0)
     _weighted_sums(weights, features, network.hidden)
     for unit in range(_UNITS):
         bias = total(load(weights, _SITUATION + unit) * load(evidence.situation, 0))
@@ -110,4 +113,7 @@ def _weighted_sums(weights: Floats, rows: Floats, sums: Floats) -> None:
 def _descend(network: Network, row: int, gradient: Lanes) -> None:
     squares = load(network.squares, row) * _MEMORY + gradient * gradient + (1 - _MEMORY)
     store(network.squares, row, squares)
-    store(network.weights, row, load(network.weights, row) - gradient * _LEARNING_RATE / sqrt(squares))
+    weights = load(network.weights, row) - gradient * _LEARNING_RATE / sqrt(squares)
+    averages = load(network.averages, row)
+    store(network.weights, row, weights)
+    store(network.averages, row, averages + (weights - averages) * _AVERAGING)

@@ -1,0 +1,10 @@
+import pytest
+
+from trailcast.schemas.settings import Settings
+from trailcast.streams.local import LocalRun
+
+
+@pytest.fixture
+def run(tmp_path):
+    with LocalRun(Settings(), tmp_path / "state") as running:
+        yield running
