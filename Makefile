@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint docs bench lock
 
 demo: .venv/.product
 	$(BIN)/trailcast demo $(ARGS)
@@ -14,6 +14,9 @@ lint: .venv/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.tools
+	$(BIN)/python docs/generate.py
 
 bench: .venv/.tools
 	$(BIN)/python -m benchmarks $(ARGS)

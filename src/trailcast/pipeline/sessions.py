@@ -92,6 +92,7 @@ def place(visitors: Records, arrivals: Arrivals, aligners: Aligners, rules: Rule
 def walk(trail: Records, actions: Keys, names: Names, aligners: Aligners) -> None:
     """Make the one trail in the array that of a session with these actions, of which nothing else is known."""
     begin_session(trail[0])
+    trail[0].behaviours = 1  # clicks alone
     for action in actions:
         extend(trail[0], action, entry_of(names, action).topic or action)
         align_contexts(aligners, trail[0], 0, actions[:0])

@@ -81,6 +81,9 @@ class Users:
         """The rows that changed since the last call. If memory is full, those idle longest then leave it."""
         changed = np.flatnonzero(self._last_used > self._saved_at)
         self._saved_at = self._batches
+        if len(blank := changed[self.rows["visit"]["events"][changed] == 0]):  # their only events were dropped
+            self._release(np.isin(np.arange(len(self.rows)), blank))
+            changed = np.setdiff1d(changed, blank)
         rows: list[Row] = list(zip(self._ids[changed].tolist(), visitor.pack(self.rows, changed), strict=True))
         if self.is_full:
             leaving = np.zeros(len(self.rows), np.bool_)
