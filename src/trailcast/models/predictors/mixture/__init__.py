@@ -1,7 +1,7 @@
 """The default predictor: a small network, trained as events arrive, that weighs many Markov models at once.
 
-`rows` says what is counted, `features` turns counts and the session into evidence for each candidate action,
-`network` turns the evidence into probabilities, and `calibration` keeps them honest.
+`rows` says what is counted, and `sources` what is read. `site` and `session` gather the `evidence` for each candidate
+action, `network` turns it into probabilities, and `calibration` keeps those honest.
 """
 
 from typing import NamedTuple
@@ -9,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Arrays, Floats, Ints, Key
-from trailcast.models.lanes import Lanes, first_equal, largest, matches, total
+from trailcast.models.arrays import Arrays, Floats, Ints, Key, Record
+from trailcast.models.lanes import Lanes, fill, first_equal, largest, matches, store, total
 from trailcast.models.predictors.base import Knowledge, Offers, observe, offer
 from trailcast.models.predictors.mixture.calibration import calibrated, new_record, note_outcome
-from trailcast.models.predictors.mixture.features import anticipate, Evidence, describe, new_evidence
+from trailcast.models.predictors.mixture.evidence import Evidence
 from trailcast.models.predictors.mixture.network import Network, forward, new_network, train
 from trailcast.models.predictors.mixture.rows import note_step
+from trailcast.models.predictors.mixture.session import describe_session, describe_situation
+from trailcast.models.predictors.mixture.site import describe_site
+from trailcast.models.predictors.mixture.sources import anticipate, choose_candidates, find_rows
 from trailcast.models.predictors.shortlist import OTHER
 from trailcast.models.trail import Steps
 
@@ -33,7 +36,7 @@ class _Parts(NamedTuple):
 
 class Mixture:
     def __init__(self) -> None:
-        self._parts = _Parts(new_network(), new_evidence(), new_record(), np.zeros(1, np.int64))
+        self._parts = _Parts(new_network(), Evidence.empty(), new_record(), np.zeros(1, np.int64))
 
     def step(self, knowledge: Knowledge, steps: Steps, offers: Offers) -> None:
         _step(self._parts, knowledge, steps, offers)
@@ -57,7 +60,7 @@ class Mixture:
 def _step(parts: _Parts, knowledge: Knowledge, steps: Steps, offers: Offers) -> None:
     network, candidates = parts.network, parts.evidence.candidates
     for event in range(len(steps.after)):
-        anticipate(knowledge, steps, min(event + 1, len(steps.after) - 1), parts.evidence)
+        anticipate(knowledge, steps, min(event + 1, len(steps.after) - 1), parts.evidence.sources)
         before, after = steps.before[event], steps.after[event]
         is_lesson = steps.moved[event] and before.length > 0 and _is_lesson(parts.steps_seen, steps.weight[event])
         # One loop for both predictions, the lesson's and the real one, so that their code is compiled once.
@@ -65,13 +68,23 @@ def _step(parts: _Parts, knowledge: Knowledge, steps: Steps, offers: Offers) -> 
             if is_real and steps.moved[event]:
                 note_step(knowledge.counts, before, after, steps.weight[event])
                 observe(knowledge, steps, event, offers)
-            describe(knowledge, after if is_real else before, parts.evidence)
+            _describe(knowledge, after if is_real else before, parts.evidence)
             chances = forward(network, network.averages if is_real else network.weights, parts.evidence)
             if is_real:
                 chances = calibrated(parts.outcomes, chances, 1 - matches(candidates, 0))
                 offer(knowledge, candidates, chances, after, offers, event)
             else:
                 _learn(parts, chances, after.history[0], steps.weight[event])
+
+
+@inner
+def _describe(knowledge: Knowledge, trail: Record, evidence: Evidence) -> None:
+    find_rows(knowledge, trail, evidence.sources)
+    choose_candidates(knowledge.counts, trail, evidence.sources, evidence.shortlist)
+    store(evidence.situation, 0, fill(0))
+    describe_site(knowledge, evidence)
+    describe_session(trail, evidence)
+    describe_situation(trail, evidence)
 
 
 @inner

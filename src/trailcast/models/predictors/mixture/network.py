@@ -8,10 +8,10 @@ from trailcast.compiled import inner
 from trailcast.models.arrays import Floats
 from trailcast.models.lanes import WIDTH, Lanes, exceeds, fill, largest, load, matches, maximum, sqrt, store, total
 from trailcast.models.maths import exp
-from trailcast.models.predictors.mixture.features import IS_OTHER, LOG_SCALE, MARKOV, Evidence, lane_numbers
+from trailcast.models.predictors.mixture.evidence import LOG_SCALE, Evidence, Feature, lane_numbers
 from trailcast.models.table import aligned_zeros
 
-_UNITS = 16
+_UNITS = 32
 # The rows of the weights: each unit's on the features, each unit's on the situation, the direct path, and the output.
 _FEATURES, _SITUATION, _DIRECT, _OUTPUT = 0, _UNITS, 2 * _UNITS, 2 * _UNITS + 1
 
@@ -19,6 +19,8 @@ _LEARNING_RATE = 0.16
 _AVERAGING = 1 / 500
 # AdaGrad's sums fade, so that learning slows down but never stops.
 _MEMORY = 1 - 1e-5
+_LEAK = 0.1
+"""A unit's slope below zero, which lets one that has gone quiet come back."""
 _SEED = 0
 
 
@@ -40,7 +42,7 @@ def new_network() -> Network:
     """An untrained network, which predicts as the interpolated Markov model does."""
     weights, averages, squares = aligned_zeros((3, _OUTPUT + 1, WIDTH), np.float32)
     weights[:_DIRECT] = np.random.default_rng(_SEED).normal(0, 0.2, (_DIRECT, WIDTH))
-    weights[_DIRECT, MARKOV] = 1 / LOG_SCALE
+    weights[_DIRECT, Feature.MARKOV] = 1 / LOG_SCALE
     averages[:], squares[:] = weights, 1
     return Network(
         weights, averages, squares, *(aligned_zeros((rows, WIDTH), np.float32) for rows in (_UNITS, WIDTH, _UNITS + 2))
@@ -55,10 +57,11 @@ def forward(network: Network, weights: Floats, evidence: Evidence) -> Lanes:
     _weighted_sums(weights, features, network.hidden)
     for unit in range(_UNITS):
         bias = total(load(weights, _SITUATION + unit) * load(evidence.situation, 0))
-        output = maximum(load(network.hidden, unit) + bias, 0)
+        output = load(network.hidden, unit) + bias
+        output = maximum(output, output * _LEAK)
         store(network.hidden, unit, output)
         score += output * weights[_OUTPUT, unit]
-    unused = matches(evidence.candidates, 0) - load(features, IS_OTHER)
+    unused = matches(evidence.candidates, 0) - load(features, Feature.IS_OTHER)
     score -= unused * 1000
     odds = exp(score - largest(score)) * (1 - unused)
     return odds / total(odds)
@@ -75,7 +78,7 @@ def train(network: Network, evidence: Evidence, chances: Lanes, taken: int, weig
     for unit in range(_UNITS):
         output = load(network.hidden, unit)
         errors[_UNITS + 1, unit] = total(error * output)
-        store(errors, unit, error * exceeds(output, 0) * network.weights[_OUTPUT, unit])
+        store(errors, unit, error * maximum(exceeds(output, 0), _LEAK) * network.weights[_OUTPUT, unit])
     store(errors, _UNITS, error)
     gradients = network.hidden  # the outputs are no longer needed
     _weighted_sums(errors, network.by_candidate, gradients)

@@ -7,7 +7,7 @@ from trailcast.models.keys import combine
 
 MAX_ORDER = 5
 NEAR_STEPS = 3
-_SESSION_START, _LATELY, _NEAR, _INTO, _TOPIC, _ENTRY = range(2, 14, 2)  # even, so unlike any name's key
+_SESSION_START, _LATELY, _NEAR, _INTO, _TOPIC, _POPULAR = range(2, 14, 2)  # even, so unlike any name's key
 # A longer history gets a row only once the shorter one has been seen this often. Most never recur.
 _SEEN_BEFORE_EXTENDING = 1.5
 
@@ -50,7 +50,7 @@ def topic_row(topic: Key) -> Key:
 @inner
 def popular_row() -> Key:
     """Every action, whatever came before."""
-    return row_key(SLOW, combine(_ENTRY, _ENTRY))
+    return row_key(SLOW, combine(_POPULAR, _POPULAR))
 
 
 @inner
