@@ -63,12 +63,12 @@ class Situation(IntEnum):
     HAS_TOPIC = auto()
     REPEATED = auto()
     WENT_BACK = auto()
-    BEHAVIOUR = auto()  # four of them
+    BEHAVIOUR = 6  # four of them
     LENGTH = BEHAVIOUR + 4
     PAUSE = auto()
     REVISITS = auto()
     RUN = auto()
-    ORDER_TOTALS = auto()
+    ORDER_TOTALS = LENGTH + 4
     ORDER_BREADTHS = ORDER_TOTALS + MAX_ORDER
     NEAR_TOTAL = ORDER_BREADTHS + MAX_ORDER
     CONTEXT_TOTALS = auto()

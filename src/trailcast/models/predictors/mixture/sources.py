@@ -21,7 +21,7 @@ class Source(IntEnum):
     TOPIC = auto()
     POPULAR = auto()
     PREVIOUS = auto()
-    NEAR = auto()  # of the last action, and of each of those before it
+    NEAR = LATELY + 5  # of the last action, and of each of those before it
     CONTEXTS = NEAR + rows.NEAR_STEPS + 1
 
 
