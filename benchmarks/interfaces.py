@@ -16,8 +16,10 @@ from benchmarks.workloads import Workload
 
 SMALL, LARGE = 1000, 200_000
 API_SCRIPT = """
-import json, sys, trailcast
-trailcast.Pipeline().process([json.loads(line) for line in open(sys.argv[1])])
+import json, sys
+from trailcast.api import Trailcast
+with Trailcast() as site, open(sys.argv[1]) as lines:
+    site.learn(map(json.loads, lines))
 """
 
 
@@ -55,7 +57,7 @@ def _each_interface(bench: Bench, workload: Workload) -> Iterator[tuple[str, Cos
         yield "`replay --state`", trailcast("replay", events, "--out", folder / "kept", "--state", folder / "state")
         yield "`counts --state`", trailcast("counts", "--state", folder / "state")
         yield "`evaluate`", trailcast("evaluate", events, "--out", folder / "report")
-        yield "Python API", timed([sys.executable, "-c", API_SCRIPT, events])
+        yield "Python API, from dicts to dicts", timed([sys.executable, "-c", API_SCRIPT, events])
         yield "`send`", trailcast("send", events)
         start = time.perf_counter()
         with deployment.worker() as worker:

@@ -8,6 +8,7 @@ import json
 import sys
 
 from quixstreams import Application, State
+from quixstreams.models import TopicConfig
 
 from benchmarks.rivals.first_order import EMPTY_ROW, action_of, prediction, promoted, visitor_of
 
@@ -31,7 +32,17 @@ def count_or_predict(step: dict, state: State) -> list[dict]:
     return []
 
 
-def main(broker: str, name: str, source: str, sink: str, state: str, keyed: bool, guarantee: str, **_: object) -> None:
+def main(
+    broker: str,
+    name: str,
+    source: str,
+    sink: str,
+    state: str,
+    keyed: bool,
+    guarantee: str,
+    partitions: int,
+    **_: object,
+) -> None:
     app = Application(
         broker_address=broker,
         consumer_group=name,
@@ -42,8 +53,10 @@ def main(broker: str, name: str, source: str, sink: str, state: str, keyed: bool
         loglevel="WARNING",
     )
     events = app.dataframe(app.topic(source))
-    if not keyed:
-        events = events.group_by(visitor_of, name="visitor")
+    if not keyed:  # Quix allows only one `group_by` in a row
+        by_visitor = app.topic(f"{name}.by-visitor", config=TopicConfig(partitions, replication_factor=1))
+        events.to_topic(by_visitor, key=visitor_of)
+        events = app.dataframe(by_visitor)
     rows = events.apply(steps, stateful=True, expand=True).group_by("row")
     predictions = rows.apply(count_or_predict, stateful=True, expand=True)
     predictions.to_topic(app.topic(sink), key=lambda value: value["user_id"])

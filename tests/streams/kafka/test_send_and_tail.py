@@ -111,6 +111,15 @@ def test_tail_prints_only_what_is_committed(run, transactions):
     assert len(run("tail", "predictions", "-n", "3").stdout.split()) == 3
 
 
+@pytest.mark.parametrize("codec", ["lz4", "zstd"])
+def test_tail_reads_what_workers_compress(run, broker, prefix, codec):
+    run("topics", "--create")
+    producer = Producer({"bootstrap.servers": broker.address, "compression.type": codec})
+    producer.produce(f"{prefix}.drift", "a" * 5000)
+    producer.flush()
+    assert run("tail", "drift", "--until-end").output == "a" * 5000 + "\n"
+
+
 def test_tail_can_start_at_the_end(settings, transactions):
     batches = committed_values(f"{settings.prefix}.predictions", 2, settings, only_new=True)
     assert next(batches) == []
