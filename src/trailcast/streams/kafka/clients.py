@@ -102,8 +102,11 @@ class _RetryCause(logging.Handler):
 def _describe(error: KafkaError, settings: KafkaSettings) -> str:
     cluster = f"Kafka at {settings.broker}"
     detail = " ".join(map(str, error.args)) or type(error).__name__
+    login = f"the {settings.sasl_mechanism} login of {settings.username}"
     if isinstance(error, SaslAuthenticationFailedError):
-        return f"{cluster} refused the {settings.sasl_mechanism} login of {settings.username}: check the password"
+        return f"{cluster} refused {login}: check the password"
+    if settings.uses_sasl and detail == "socket disconnected":  # a refusal is lost if the close comes with it
+        return f"{cluster} hung up on {login}: check the password, and security_protocol {settings.security_protocol}"
     if isinstance(error, AuthorizationError):
         return f"{cluster} denied access ({error}): `trailcast topics` lists the ACLs"
     if isinstance(error, InvalidReceiveError):
