@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import Any
 
 import pyarrow as pa
 from confluent_kafka import (
@@ -10,6 +12,7 @@ from confluent_kafka import (
     ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
+    KafkaException,
     Message,
     Producer,
     TopicPartition,
@@ -17,6 +20,13 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from benchmarks.processes import BenchmarkError
+
+NOT_YET = (
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.GROUP_ID_NOT_FOUND,
+)
 
 
 class Cluster:
@@ -45,12 +55,12 @@ class Cluster:
     def consumed(self, group: str, topic: str) -> int:
         """The sum of a group's committed offsets."""
         request = ConsumerGroupTopicPartitions(group, self._partitions(topic))
-        answer = self._admin.list_consumer_group_offsets([request])[group].result()
-        return sum(max(0, partition.offset) for partition in answer.topic_partitions)
+        answer = _about_group(self._admin.list_consumer_group_offsets([request])[group])
+        return sum(max(0, partition.offset) for partition in answer.topic_partitions) if answer else 0
 
     def busy_members(self, group: str) -> int:
-        members = self._admin.describe_consumer_groups([group])[group].result().members
-        return sum(bool(member.assignment.topic_partitions) for member in members)
+        answer = _about_group(self._admin.describe_consumer_groups([group])[group])
+        return sum(bool(member.assignment.topic_partitions) for member in answer.members) if answer else 0
 
     def feeder(self, topic: str, settings: dict[str, object] | None = None) -> "Feeder":
         return Feeder(topic, self._client | (settings or {}))
@@ -115,6 +125,16 @@ class Feeder:
 
     def _note_failure(self, error: KafkaError, _: Message) -> None:
         self._failures.append(error)
+
+
+def _about_group(request: Future) -> Any:
+    """None until the group and its coordinator exist."""
+    try:
+        return request.result()
+    except KafkaException as error:
+        if error.args[0].code() in NOT_YET:
+            return None
+        raise
 
 
 def _pairs(batch: pa.RecordBatch) -> Iterator[tuple[str | None, str]]:

@@ -117,7 +117,7 @@ class Service:
             return []
 
 
-def wait_until(done: Callable[[], bool], what: str, *services: Service, pause: float = 0.02) -> None:
+def wait_until(done: Callable[[], bool], what: str, *services: Service, pause: float = 0.05) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not done():
         for service in services:

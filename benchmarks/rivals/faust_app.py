@@ -7,6 +7,7 @@ import json
 import sys
 
 import faust
+from kafka import KafkaAdminClient
 
 from benchmarks.broker import free_port
 from benchmarks.rivals.first_order import EMPTY_ROW, action_of, prediction, promoted, visitor_of
@@ -24,6 +25,10 @@ def main(broker: str, name: str, source: str, sink: str, state: str, keyed: bool
     )
     predictions = app.topic(sink)
     last_actions, counts, rows = app.Table("last"), app.Table("counts", default=int), app.Table("rows")
+    # Faust would create these itself, but then crashes the agent if the broker is slow to list them.
+    changelog = {"num_partitions": partitions, "configs": {"cleanup.policy": "compact"}}
+    with KafkaAdminClient(bootstrap_servers=broker) as admin:
+        admin.create_topics({f"{name}-{table}-changelog": changelog for table in app.tables}, wait_for_metadata=True)
 
     @app.agent(app.topic(source, key_type=bytes))
     async def predict(events: faust.StreamT) -> None:
