@@ -46,6 +46,7 @@ def _rows(bench: Bench, rate: int) -> Iterator[list[object]]:
         feeder = bench.cluster.feeder(deployment.source, {"linger.ms": 1})
         feeder.send(warm_up)
         deployment.wait_for(WARM_UP, worker)
+        worker.settle()
         readers = [Reader(deployment, isolation) for isolation in ("read_uncommitted", "read_committed")]
         clusterings = bench.cluster.reader(deployment.names.contexts)
 

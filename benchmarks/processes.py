@@ -17,6 +17,8 @@ import psutil
 TRAILCAST = [sys.executable, "-m", "trailcast"]
 ROOT = Path(__file__).parents[1]
 PATIENCE_SECONDS = 600
+SETTLE_SECONDS = 60
+QUIET_CORES = 0.3
 
 
 class BenchmarkError(Exception):
@@ -98,6 +100,14 @@ class Service:
             yield readings
         finally:
             finished.set()
+
+    def settle(self) -> None:
+        """Wait for background work, such as starting a helper process, to end."""
+        for _ in range(SETTLE_SECONDS):
+            before = self.cpu()
+            time.sleep(1)
+            if self.cpu() - before < QUIET_CORES:
+                return
 
     def check(self) -> None:
         if self._process.poll() is not None:

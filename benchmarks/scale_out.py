@@ -14,7 +14,6 @@ from trailcast.streams.kafka.partitioner import shard_of
 RATE = 5000
 SECONDS = 20
 WARM_UP = 2000
-IDLE_SECONDS = 3
 ACCURACY_RATE = 20_000
 
 
@@ -42,26 +41,30 @@ def _peer_rows(bench: Bench) -> Iterator[list[object]]:
             done += len(part)
             peer, own = sorted(_cpu_per_event(deployment, workers, part, rate, done))
             pace = f"{rate:,} a second" if rate else "Backlog"
-            yield [pace, f"{own:.2f}", f"{peer:.2f}", f"{peer / own:.1%}", f"{1 + own / peer:.0f}" if peer > 0 else ""]
+            ratios = (f"{peer / own:.1%}", f"{1 + own / peer:.0f}") if peer > 0 else ("too small to tell", "")
+            yield [pace, f"{own:.2f}", f"{peer:.2f}", *ratios]
 
 
 def _cpu_per_event(
     deployment: Deployment, workers: list[Service], records: pa.Table, rate: int | None, total: int
 ) -> Iterator[float]:
-    time.sleep(IDLE_SECONDS)  # for a rebalance or a refit to end
-    before_idling = [worker.cpu() for worker in workers]
-    time.sleep(IDLE_SECONDS)
-    before, start = [worker.cpu() for worker in workers], time.perf_counter()
+    before, start = _settled_cpu(workers), time.perf_counter()
     if rate:
         deployment.cluster.feeder(deployment.source).pace(records, rate)
     else:
         deployment.feed(records)
     deployment.wait_for(total, *workers)
-    time.sleep(1)  # for the follower to catch up
-    elapsed = time.perf_counter() - start
-    for worker, first, second in zip(workers, before_idling, before, strict=True):
-        idling = (second - first) / IDLE_SECONDS * elapsed
-        yield (worker.cpu() - second - idling) / len(records) * 1e6
+    after, elapsed = _settled_cpu(workers), time.perf_counter() - start
+    time.sleep(elapsed)  # as long again with no events
+    for worker, first, second in zip(workers, before, after, strict=True):
+        working, idling = second - first, worker.cpu() - second
+        yield (working - idling) / len(records) * 1e6
+
+
+def _settled_cpu(workers: list[Service]) -> list[float]:
+    for worker in workers:
+        worker.settle()
+    return [worker.cpu() for worker in workers]
 
 
 def run_sizing(bench: Bench) -> None:
@@ -74,6 +77,7 @@ def _sizing_rows(bench: Bench) -> Iterator[list[object]]:
         with deployment.worker() as worker:
             deployment.feed(records.slice(0, WARM_UP))
             deployment.wait_for(WARM_UP, worker)
+            worker.settle()
             cpu, start = worker.cpu(), time.perf_counter()
             bench.cluster.feeder(deployment.source).pace(records.slice(WARM_UP), RATE)
             yield ["Cores", f"{(worker.cpu() - cpu) / (time.perf_counter() - start):.2f}"]

@@ -82,6 +82,7 @@ def _measure(bench: Bench, engine: Engine, workload: Workload, output_bytes: int
         deployment.feed(workload.records.slice(0, warm_up))
         with _start(engine, deployment, workload, output_bytes) as service:
             deployment.wait_for(warm_up, service)
+            service.settle()
             start = _release(workload.records.slice(warm_up), engine, deployment, service)
             wait_until(lambda: bench.cluster.written(deployment.sink) >= len(workload), "the predictions", service)
             wall = time.perf_counter() - start.wall
