@@ -111,7 +111,7 @@ def test_tail_prints_only_what_is_committed(run, transactions):
     assert len(run("tail", "predictions", "-n", "3").stdout.split()) == 3
 
 
-@pytest.mark.parametrize("codec", ["lz4", "zstd"])
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "zstd"])
 def test_tail_reads_what_workers_compress(run, broker, prefix, codec):
     run("topics", "--create")
     producer = Producer({"bootstrap.servers": broker.address, "compression.type": codec})
