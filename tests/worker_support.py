@@ -11,11 +11,16 @@ import urllib.request
 from collections import Counter
 
 import orjson
+import pyarrow.compute as pc
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.broker import free_port
+from trailcast.pipeline.counts import transition_counts
+from trailcast.schemas.settings.kafka import KafkaSettings
+from trailcast.simulator import Shop
+from trailcast.streams.kafka.changelog import read_model_tables
 
 TRAILCAST = [sys.executable, "-m", "trailcast"]
 PATIENCE = 300  # seconds; a first compile and a busy machine must fit
@@ -27,6 +32,19 @@ def wait_until(condition, what="a condition", patience=PATIENCE):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.1)
     return result
+
+
+def shop_clicks(count, seed=0):
+    """Clicks in time order, no two at the same time, of returning users of whom many change their interests."""
+    table = Shop(seed=seed, users=count // 80 + 10, change_share=0.5).table()
+    table = table.filter(pc.equal(table["behaviour"], "click"))[:count]
+    clicks = table.select(["user_id", "session_id", "event_id", "timestamp", "action", "topic"]).to_pylist()
+    assert len(clicks) == count
+    return [click | {"timestamp": click["timestamp"] + index} for index, click in enumerate(clicks)]
+
+
+def ids_of(records):
+    return Counter(record["event_id"] for record in records)
 
 
 def transitions_of(events):
@@ -122,6 +140,17 @@ class Deployment:
     def create_topic(self, name, partitions, **configs):
         self.admin.create_topics([NewTopic(name, partitions, 1, config=configs)])[name].result()
 
+    def configure_topic(self, name, setting, value):
+        entry = ConfigEntry(setting, str(value), incremental_operation=AlterConfigOpType.SET)
+        for result in self.admin.incremental_alter_configs(
+            [ConfigResource("topic", name, incremental_configs=[entry])]
+        ).values():
+            result.result()
+
+    def total(self, name, **labels):
+        """A metric, summed over the workers that are running."""
+        return sum(worker.metric(name, **labels) for worker in self.workers if worker.process.poll() is None)
+
     def start(self, name="worker", *arguments, command=TRAILCAST, **settings):
         self.workers.append(Worker(self, name, arguments, settings, command))
         return self.workers[-1]
@@ -130,11 +159,16 @@ class Deployment:
         command = [*TRAILCAST, *map(str, arguments)]
         return subprocess.run(command, env=self.environment(), capture_output=True, text=True, timeout=PATIENCE)
 
-    def counts(self, *place):
-        result = self.run("counts", *(place or ("--broker", self.address)))
+    def printed_counts(self, *place):
+        result = self.run("counts", *place)
         assert result.returncode == 0, result.stderr
         rows = csv.DictReader(result.stdout.splitlines())
         return Counter({(row["from"], row["to"]): int(row["count"]) for row in rows})
+
+    def counts(self):
+        """The same as `trailcast counts --broker`, without starting a process."""
+        tables = read_model_tables(KafkaSettings(broker=self.address, prefix=self.prefix))
+        return Counter({(source, target): count for source, target, count in transition_counts(tables)})
 
     def producer(self, **options):
         """By default it partitions as the Java client does."""

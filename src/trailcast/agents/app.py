@@ -13,6 +13,7 @@ from typing import Any
 
 import faust
 from aiokafka.errors import KafkaError
+from faust.app.base import BootStrategy
 from faust.types import TP, StreamT
 
 from trailcast.errors import TrailcastError
@@ -35,7 +36,7 @@ class Assignment:
     """Held while the shards run. The rebalance waits for it, so that they can commit first."""
 
 
-class _Services(faust.App.BootStrategy):  # type: ignore[name-defined,misc]
+class _Services(BootStrategy):
     def server(self) -> list[Any]:
         return [self.app.consumer, self.app.agents]
 
@@ -109,7 +110,7 @@ class App(faust.App):
 
     def owners(self) -> dict[int, str]:
         """The address of each shard's worker, as of the last rebalance."""
-        workers = self.assignor.external_topics_metadata().items()
+        workers = self.assignor.external_topics_metadata().items()  # type: ignore[attr-defined]
         return {shard: url for url, topics in workers for shard in topics.get(self._inbox, ())}
 
     @property

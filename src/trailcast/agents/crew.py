@@ -49,7 +49,7 @@ class Crew:
         """The longest that any part has gone without progress, in seconds."""
         if self._unassigned_since is not None:
             return max(self.shared.silence, time.monotonic() - self._unassigned_since)
-        return max(part.silence for part in (self.shared, *self.tasks.values(), *self._recovering.values()))
+        return max([self.shared.silence, *(task.silence for task in (self.tasks | self._recovering).values())])
 
     async def run(self, stop: asyncio.Event) -> None:
         async with AsyncExitStack() as stack:

@@ -2,14 +2,10 @@
 
 import asyncio
 import logging
-import multiprocessing
-import os
-import signal
-import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
 from typing import Self
 
+from trailcast.agents.refitter import Refitter
 from trailcast.pipeline.model import Model
 from trailcast.schemas.settings.worker import WorkerSettings
 from trailcast.streams.kafka.task import ShardTask
@@ -23,7 +19,7 @@ _FIRST_INTERVAL_SECONDS = 2.0
 class Leader:
     def __init__(self, settings: WorkerSettings, model: Model) -> None:
         self._model, self._longest_interval = model, settings.refit_interval_seconds
-        self._pool: ProcessPoolExecutor | None = None
+        self._refitter = Refitter()
         self._fitted_events = 0
         self._fitted_at, self._interval = time.monotonic(), _FIRST_INTERVAL_SECONDS
 
@@ -31,7 +27,7 @@ class Leader:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._end_pool()
+        self._refitter.close()
 
     async def refit_forever(self, task: ShardTask) -> None:
         while True:
@@ -43,34 +39,13 @@ class Leader:
     async def _refit(self, task: ShardTask) -> None:
         events, fitted = self._model.events, {}
         for name, job in self._model.refit_jobs().items():
-            self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare_process)
             try:
-                fitted[name] = await asyncio.wrap_future(self._pool.submit(job))
+                fitted[name] = await self._refitter.run(job)
             except Exception:  # the last fit still serves, so predictions go on
                 log.exception("a refit failed", extra={"model": name})
-                self._end_pool()
         if fitted:
             await task.adopt(fitted)
             log.info("refitted", extra={"models": list(fitted), "events": events})
         # A young model changes fast, so the first refits come sooner.
         self._fitted_events, self._fitted_at = events, time.monotonic()
         self._interval = min(2 * self._interval, self._longest_interval)
-
-    def _end_pool(self) -> None:
-        if self._pool:
-            self._pool.shutdown(wait=False, cancel_futures=True)
-            self._pool = None
-            for process in multiprocessing.active_children():
-                process.kill()
-
-
-def _prepare_process() -> None:
-    os.nice(10)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(0)

@@ -20,6 +20,8 @@ class WorkerSettings(Section):
     """The least time between two reads of a shard that is keeping up. More saves CPU, and adds as much latency."""
     compression: Literal["none", "lz4", "zstd"] = "lz4"
     """How the records that a worker writes are compressed."""
+    trust_keys: bool = True
+    """Whether events that are keyed by their visitor are in order already. If not, all are merged by their time."""
     idle_limit_ms: int = Field(default=1000, ge=50, le=3_600_000)
     """For input that is not keyed by visitor: how much later an event may reach Kafka than a newer one, and still be
     put in order. While any partition is quiet, events wait between one and two of these."""

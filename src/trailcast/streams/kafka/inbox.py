@@ -23,7 +23,7 @@ IN_ORDER = b"in-order"
 MERGE = b"merge/"
 """Followed by a source's name: its events that must be merged with those of the other sources."""
 
-ARRIVED = "arrived"
+ARRIVED = pa.field("arrived", pa.int64())
 """The column that the workers add to events: the Kafka time of their record."""
 _IDS_AT_ONCE = 1000
 
@@ -42,8 +42,15 @@ def pack(events: Events) -> Iterator[bytes]:
         yield stream.getvalue().to_pybytes()
 
 
-def unpack(value: bytes) -> Events:
-    return pa.ipc.open_stream(value).read_next_batch()
+def unpack(value: bytes, schema: pa.Schema) -> Events:
+    """The record may be from before a change to `input.contexts`, and so have other columns."""
+    events = pa.ipc.open_stream(value).read_next_batch()
+    if events.schema == schema:
+        return events
+    columns = [
+        events[name] if name in events.column_names else pa.nulls(len(events), pa.string()) for name in schema.names
+    ]
+    return pa.record_batch(columns, schema=schema)
 
 
 def request_forget(settings: KafkaSettings, ids: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -60,12 +61,13 @@ class Intake:
         self._deployment, self._settings, self._shard = deployment, deployment.settings, shard
         self._position, self._decoder, self._reader, self._writer = position, decoder, reader, writer
         self._names = Names(self._settings.kafka.prefix)
+        self._schema = decoder.schema.append(inbox.ARRIVED)
         self._inbox = TopicPartition(self._names.inbox, shard)
         self._all_sources: dict[TopicPartition, str] = {}
         self._own_sources: dict[TopicPartition, Progress] = {}
         self._router = Router(shard, deployment.shards, self._forward)
         self._watermarks = Watermarks(shard)
-        self._frontier = NEVER
+        self._frontier, self._next_search = NEVER, 0.0
         self.merge = Merge(position.cuts, _MERGE_CAPACITY // deployment.shards)
 
     async def start(self) -> None:
@@ -79,6 +81,9 @@ class Intake:
 
     async def find_sources(self) -> bool:
         """Take up this shard's part of the input partitions. True if any is new."""
+        if time.monotonic() < self._next_search:
+            return False
+        self._next_search = time.monotonic() + 1
         # A broker that has just started may list too few.
         self._all_sources |= {partition: source_name(partition) for partition in self._deployment.sources}
         own = (each for each in self._all_sources if each.partition % self._deployment.shards == self._shard)
@@ -191,7 +196,7 @@ class Intake:
         return events.append_column(inbox.ARRIVED, pa.array(arrived))
 
     def _route(self, partition: TopicPartition, events: Events, records: Records) -> Events:
-        if len(self._all_sources) > 1 and len(self._settings.kafka.inputs) == 1:
+        if len(self._all_sources) > 1 and len(self._settings.kafka.inputs) == 1 and self._settings.worker.trust_keys:
             in_order = is_keyed_by_visitor(events, records.keys)
         else:
             in_order = np.full(len(events), len(self._all_sources) == 1)
@@ -209,7 +214,7 @@ class Intake:
         while count < MAX_BATCH and not requests and self._inbox in self._reader.ready:
             for offset, _, key, value in zip(*self._reader.take(self._inbox, 1), strict=True):
                 if key.startswith(inbox.MERGE):
-                    self.merge.add(offset, events := inbox.unpack(value))
+                    self.merge.add(offset, events := inbox.unpack(value, self._schema))
                     self._watermarks.note_events(key.removeprefix(inbox.MERGE).decode(), events)
                     count += len(events)
                 elif offset < self._position.inbox_read:
@@ -217,7 +222,7 @@ class Intake:
                 elif key == inbox.FORGET:
                     requests.append(orjson.loads(value))
                 else:
-                    in_order.append(inbox.unpack(value))
+                    in_order.append(inbox.unpack(value, self._schema))
                     count += len(in_order[-1])
         if in_order:
             yield pa.concat_batches(in_order)

@@ -72,31 +72,32 @@ class Cluster:
 
     async def offsets(self, partitions: Iterable[TopicPartition], at: int) -> dict[TopicPartition, int]:
         """Each partition's first committed offset at or after a time, or at `EARLIEST` or `LATEST`; -1 for none."""
-        return {partition: await self._offset(partition, at) for partition in partitions}
-
-    async def _offset(self, partition: TopicPartition, at: int) -> int:
-        request = OffsetRequest(_CONSUMER, True, [(partition.topic, [(partition.partition, at)])])
-        while True:
-            if response := await self.ask(self.leader_of(partition), request):
-                _, code, _, offset = response.topics[0][1][0]
+        found: dict[TopicPartition, int] = {}
+        wanted = list(partitions)
+        while missing := [partition for partition in wanted if partition not in found]:
+            broker = self.leader_of(missing[0])
+            asked = [partition for partition in missing if self.leader_of(partition) == broker]
+            topics = _by_topic((partition, (at,)) for partition in asked)
+            for partition, (code, _, offset) in await self.ask(broker, OffsetRequest(_CONSUMER, True, topics)):
                 if _is_answered(partition, code):
-                    return int(offset)
+                    found[partition] = offset
+            if not found.keys() >= set(asked):
                 await self.back_off()
+        return found
 
     def leader_of(self, partition: TopicPartition) -> int:
         leader = self.client.cluster.leader_for_partition(partition)
         return -1 if leader is None else int(leader)
 
-    async def ask(self, broker: int, request: Any) -> Any:
-        """The broker's response; or, after a pause, None if it cannot be reached."""
+    async def ask(self, broker: int, request: Any) -> list[tuple[TopicPartition, list[Any]]]:
+        """The broker's answer for each partition; none if it cannot be reached."""
         try:
-            if broker != -1:
-                return await self.client.send(broker, request)
+            topics = (await self.client.send(broker, request)).topics if broker != -1 else ()
         except errors.KafkaError as error:
-            if not error.retriable:
-                raise
-        await self.back_off()
-        return None
+            if error.retriable:
+                return []
+            raise
+        return [(TopicPartition(topic, index), answer) for topic, answers in topics for index, *answer in answers]
 
     async def back_off(self) -> None:
         self.client.force_metadata_update()
@@ -198,23 +199,26 @@ class Reader(Cluster):
             self._fetches.pop(broker).result()
 
     async def _fetch(self, broker: int, cursors: dict[TopicPartition, _Cursor], patience_ms: int) -> None:
-        asked, topics = {partition: cursor.fetched for partition, cursor in cursors.items()}, defaultdict(list)
+        asked = {partition: cursor.fetched for partition, cursor in cursors.items()}
         # The broker fills its answer in the order asked, so whoever has waited longest goes first.
-        for partition in sorted(cursors, key=lambda partition: cursors[partition].heard_at):
-            topics[partition.topic].append((partition.partition, asked[partition], _PARTITION_BYTES))
-        response = await self.ask(broker, FetchRequest(patience_ms, 1, _FETCH_BYTES, True, list(topics.items())))
-        failed = False
-        for topic, answers in response.topics if response else ():
-            for index, code, *answer in answers:
-                partition = TopicPartition(topic, index)
-                if errors.for_code(code) is errors.OffsetOutOfRangeError:
-                    raise OutOfRangeError(partition, asked[partition])
-                if not _is_answered(partition, code):
-                    failed = True
-                elif cursors[partition].fetched == asked[partition]:  # else its new leader has answered first
-                    _receive(cursors[partition], *answer)
-        if failed:
+        in_turn = sorted(cursors, key=lambda partition: cursors[partition].heard_at)
+        topics = _by_topic((partition, (asked[partition], _PARTITION_BYTES)) for partition in in_turn)
+        request = FetchRequest(patience_ms, 1, _FETCH_BYTES, True, topics)
+        for partition, (code, *answer) in await self.ask(broker, request):
+            if errors.for_code(code) is errors.OffsetOutOfRangeError:
+                raise OutOfRangeError(partition, asked[partition])
+            # Should the partition have moved, its new leader may have answered first.
+            if _is_answered(partition, code) and cursors[partition].fetched == asked.pop(partition):
+                _receive(cursors[partition], *answer)
+        if asked:
             await self.back_off()
+
+
+def _by_topic(entries: Iterable[tuple[TopicPartition, tuple[int, ...]]]) -> list[tuple[str, list[tuple[int, ...]]]]:
+    topics = defaultdict(list)
+    for partition, fields in entries:
+        topics[partition.topic].append((partition.partition, *fields))
+    return list(topics.items())
 
 
 def _receive(cursor: _Cursor, _high_watermark: int, end: int, _start: int, aborted: Any, *rest: Any) -> None:

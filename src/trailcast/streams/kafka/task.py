@@ -176,7 +176,10 @@ class ShardTask:
 
     def _send_alerts(self, alerts: list[Alert], events: Events, now: int) -> None:
         """An alert starts a campaign, which is wrong for what happened long ago."""
-        arrived, oldest = events[inbox.ARRIVED].to_numpy(), now - self._settings.worker.alert_max_age_minutes * 60_000
+        arrived, oldest = (
+            events[inbox.ARRIVED.name].to_numpy(),
+            now - self._settings.worker.alert_max_age_minutes * 60_000,
+        )
         fresh = [alert for alert in alerts if not 0 <= arrived[alert.row] < oldest]
         keys, values = [alert.key for alert in fresh], [alert.value for alert in fresh]
         self._writer.send_keyed(self._names.drift, pa.array(keys, pa.binary()), pa.array(values, pa.binary()))
