@@ -4,6 +4,7 @@ import logging
 from datetime import UTC, datetime
 
 import orjson
+from aiokafka.errors import KafkaError
 
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message"}
 
@@ -28,6 +29,8 @@ def log_as_json(level: str) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("trailcast").setLevel(level.upper())
+    # When a transaction fails, so does each of its sends. The worker reports the first.
+    logging.getLogger("asyncio").addFilter(lambda log: not (log.exc_info and isinstance(log.exc_info[1], KafkaError)))
     # Each client reports each retry, ten times a second. Below warnings, they would quote records.
     for library in ("aiokafka", "kafka", "faust", "mode"):
         logging.getLogger(library).setLevel(logging.WARNING if level == "debug" else logging.CRITICAL)
