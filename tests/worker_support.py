@@ -189,6 +189,10 @@ class Deployment:
             consumer, records = self._readers.get(output) or self._open(output)
             while consumer and (messages := consumer.consume(10_000, 0.2)):
                 records += [orjson.loads(message.value()) for message in messages if not message.error()]
+            if len(records) < at_least and self.workers:
+                assert any(worker.process.poll() in (None, 0) for worker in self.workers), self.workers[
+                    -1
+                ].log.read_text()
             return len(records) >= at_least
 
         wait_until(has_enough, f"{at_least} records in {output}")

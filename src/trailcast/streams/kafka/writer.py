@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from aiokafka import AIOKafkaProducer, TopicPartition, errors
 from aiokafka.producer import sender
+from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.producer.transaction_manager import TransactionManager
 
 from trailcast.errors import TrailcastError
@@ -23,6 +24,8 @@ from trailcast.streams.kafka.topics import Names
 # A transaction cannot begin until the broker has finished the last. aiokafka would ask again only after 20 ms.
 sender.BACKOFF_OVERRIDE = 0.002
 
+_CODECS = {"none": 0, "gzip": 1, "snappy": 2, "zstd": 4}
+"""As Kafka numbers them. LZ4 is left out: at the level that aiokafka fixes, it costs ten times as much as Snappy."""
 _ABORT_SECONDS = 1
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 _FORBIDDEN = (
@@ -46,13 +49,11 @@ class Writer:
 
     def __init__(self, settings: Settings, shard: int, timeout_seconds: int = 45) -> None:
         self._names, self._shard = Names(settings.kafka.prefix), shard
-        compression = settings.worker.compression
+        self._codecs = dict.fromkeys(self._names.outputs, _CODECS[settings.worker.compression])
         self._producer = AIOKafkaProducer(
             client_id=settings.kafka.prefix,
             transactional_id=self._names.transactional_id(shard),
             transaction_timeout_ms=timeout_seconds * 1000,
-            max_batch_size=MAX_VALUE_BYTES,
-            compression_type=None if compression == "none" else compression,
             **aiokafka_options(settings.kafka),
         )
         self._transactions = self._producer._txn_manager
@@ -86,7 +87,9 @@ class Writer:
         remaining, now = list(rows), time.time_ns() // 1_000_000
         while remaining:
             if not batches or batches[-1].closed():
-                batches.append(self._producer.create_batch())
+                batches.append(
+                    BatchBuilder(MAX_VALUE_BYTES, self._codecs.get(topic, _CODECS["snappy"]), is_transactional=1)
+                )
             remaining = remaining[_append(batches[-1], remaining, now) :]
 
     def send_keyed(self, topic: str, keys: pa.BinaryArray, values: pa.BinaryArray) -> None:
