@@ -146,3 +146,15 @@ def test_unkeyed_input_gets_one_prediction_for_each_event(chaos):
     late = chaos.finish(clicks)["late_events"]
     # A late event teaches nothing: two transitions are missed, and one is learned across the gap.
     assert (transitions_of(clicks) - deployment.counts()).total() <= 2 * late
+
+
+def test_a_worker_that_gets_nowhere_turns_unhealthy_and_exits(fragile_broker, prefix, tmp_path):
+    with Deployment(fragile_broker.address, prefix, tmp_path, kafka_shards=1) as deployment:
+        worker = deployment.start(worker_stall_seconds=3, worker_give_up_seconds=6).ready()
+        assert worker.get("/healthz")[0] == 200
+        fragile_broker.process.send_signal(signal.SIGSTOP)
+        try:
+            wait_until(lambda: worker.get("/healthz")[0] == worker.get("/readyz")[0] == 503)
+            assert "no progress" in worker.failure()
+        finally:
+            fragile_broker.process.send_signal(signal.SIGCONT)

@@ -213,23 +213,19 @@ def test_a_refused_batch_ends_the_worker_and_commits_nothing(deployment):
     assert not deployment.counts()
 
 
-def test_a_worker_that_gets_nowhere_turns_unhealthy_and_exits(deployment):
-    deployment.create_topic(deployment.clicks, 1)
-    worker = deployment.start(worker_stall_seconds=4, worker_give_up_seconds=8).ready()
-    assert worker.get("/healthz")[0] == 200
-    deployment.admin.delete_topics([f"{deployment.prefix}.model-changelog"])[
-        f"{deployment.prefix}.model-changelog"
-    ].result()
-    wait_until(lambda: worker.get("/healthz")[0] == worker.get("/readyz")[0] == 503)
-    assert "no progress" in worker.failure()
-
-
 def test_a_failed_group_join_ends_the_worker(deployment):
     """Brokers refuse so short a session."""
     assert "cannot be a member of the group" in deployment.start(worker_session_timeout_seconds=1).failure()
 
 
-def test_conflicting_settings_are_refused(deployment):
+def test_conflicting_settings_and_a_lost_changelog_are_refused(deployment):
     deployment.create_topic(deployment.clicks, 1)
-    deployment.start().ready().stop()
-    assert "made with model.predictor = 'mixture'" in deployment.start("other", model_predictor="pst").failure()
+    deployment.produce([click("ann", "home", 1)])
+    worker = deployment.start()
+    deployment.read("predictions", 1)
+    worker.stop()
+    assert "made with model.predictor = 'mixture'" in deployment.start(model_predictor="first-order").failure()
+
+    topic = f"{deployment.prefix}.model-changelog"
+    deployment.admin.delete_topics([topic])[topic].result()
+    assert f"{topic} has lost shard 0" in deployment.start().failure()

@@ -1,6 +1,7 @@
 """A worker's log: one JSON object a line, on standard error. It never holds an event or a secret."""
 
 import logging
+import threading
 from datetime import UTC, datetime
 
 import orjson
@@ -28,9 +29,15 @@ def log_as_json(level: str) -> None:
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
+    threading.excepthook = _log_thread_failure
     logging.getLogger("trailcast").setLevel(level.upper())
     # When a transaction fails, so does each of its sends. The worker reports the first.
     logging.getLogger("asyncio").addFilter(lambda log: not (log.exc_info and isinstance(log.exc_info[1], KafkaError)))
     # Each client reports each retry, ten times a second. Below warnings, they would quote records.
     for library in ("aiokafka", "kafka", "faust", "mode"):
         logging.getLogger(library).setLevel(logging.WARNING if level == "debug" else logging.CRITICAL)
+
+
+def _log_thread_failure(failure: threading.ExceptHookArgs) -> None:
+    if isinstance(failure.exc_value, Exception):  # Faust's thread may end by being cancelled
+        logging.getLogger(__name__).error("a thread failed", exc_info=failure.exc_value)

@@ -20,14 +20,13 @@ from trailcast.pipeline.model import MissedChanges, Model
 from trailcast.pipeline.shard import Shard
 from trailcast.schemas.metrics import Metrics, ShardMetrics, Status, Totals
 from trailcast.schemas.settings import Settings
-from trailcast.streams.kafka.reader import OutOfRangeError
 from trailcast.streams.kafka.writer import explain_refusal
 
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
-_PASSING_FAILURES = (KafkaError, MissedChanges, OutOfRangeError)
+_PASSING_FAILURES = (KafkaError, MissedChanges)
 _COMMIT_AT_EXIT_SECONDS, _LEAVE_SECONDS = 6, 2
 _LONGEST_PAUSE_SECONDS = 5
 _RECENT_ALERTS = 50

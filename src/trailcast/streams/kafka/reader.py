@@ -29,7 +29,7 @@ _RETRY_SECONDS = 0.2
 _METADATA_AGE_MS = 5000  # so that added partitions are soon noticed
 
 
-class OutOfRangeError(Exception):
+class OutOfRangeError(TrailcastError):
     """The log does not hold the offset that was asked for."""
 
     def __init__(self, partition: TopicPartition, offset: int) -> None:

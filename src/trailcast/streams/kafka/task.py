@@ -13,6 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 from aiokafka import TopicPartition
 
+from trailcast.errors import TrailcastError
 from trailcast.models.arrays import Arrays
 from trailcast.pipeline import views
 from trailcast.pipeline.outputs import Alert
@@ -37,6 +38,7 @@ LEADER = 0
 
 _BACKLOG_COMMIT_SECONDS = 1.0
 _LAG_REPORT_SECONDS = 2.0
+_BUSY_READS = 3
 _IDLE_SECONDS, _MERGE_SECONDS = 0.25, 0.05
 """How often a shard with nothing to read looks up: when it is idle, and when it waits for other shards."""
 
@@ -52,7 +54,7 @@ class ShardTask:
         self._committing = asyncio.Lock()
         self._alerts: list[Alert] = []
         self._new_rows: list[Row] = []
-        self._has_changes = True
+        self._has_changes, self._reads = True, 0
         self._reported_offsets: Mapping[TopicPartition, int] = {}
         self._offsets: Mapping[TopicPartition, int] = {}
         self._committed_at = self._reported_at = -math.inf
@@ -77,6 +79,11 @@ class ShardTask:
             self._settings.kafka, self._store, spans, known.lineage, self._note_activity
         )
         stored = self._store.get("model", position.KEY)
+        if not stored and next(self._store.items("users"), None):
+            raise TrailcastError(
+                f"topic {self._names.model_changelog} has lost shard {self.index}, but {self._names.users_changelog} "
+                "still has its users: start anew with another kafka.prefix"
+            )
         self._position = position.decode(stored) if stored else known
         self._shard = Shard(self._shared.model, self._store, self.index, self._deployment.shards)
 
@@ -99,7 +106,11 @@ class ShardTask:
                 if not self._is_commit_due() and not self.intake.has_backlog:
                     await asyncio.sleep(read_again_at - time.monotonic())
             if self._is_commit_due():
+                is_busy, self._reads = self._reads >= _BUSY_READS, 0
                 await self._commit()
+                if is_busy:  # more is coming, and need not wait for a transaction to open
+                    await self._writer.begin()
+                    self._has_changes = True
         await self._commit(final=True)
 
     async def watch_idle_sources(self) -> None:
@@ -109,6 +120,7 @@ class ShardTask:
     def process(self) -> None:
         """Predict what has been fetched, and put the outputs in the open transaction."""
         self._has_changes = True
+        self._reads += 1
         for events in self.intake.take(self._forget):
             for start in range(0, len(events), MAX_BATCH):
                 self._predict(events[start : start + MAX_BATCH])

@@ -112,7 +112,7 @@ class Writer:
     async def flush(self) -> None:
         """Pass all records to the producer. That waits while earlier ones for the same partition have not left."""
         while unsent := [(partition, batches) for partition, batches in self._unsent.items() if batches]:
-            await self._begin()
+            await self.begin()
             for partition, batches in unsent:
                 batch = batches.popleft()
                 sent = await self._producer.send_batch(batch, partition.topic, partition=partition.partition)
@@ -133,7 +133,7 @@ class Writer:
         self._unconfirmed = []
 
     async def commit(self, group_offsets: Mapping[TopicPartition, int] | None = None) -> None:
-        await self._begin()
+        await self.begin()
         await self.flush()
         if group_offsets:
             await self._producer.send_offsets_to_transaction(dict(group_offsets), self._names.group)
@@ -141,13 +141,15 @@ class Writer:
         self._raise_failure()
         await self._producer.commit_transaction()
 
-    async def _begin(self) -> None:
+    async def begin(self) -> None:
+        """Open a transaction, unless one is open. It must then be committed, even if it stays empty."""
         self._raise_failure()
         if not self._transactions.is_in_transaction():
             await self._producer.begin_transaction()
-            # Naming these with the first outputs spares the commit a round trip.
-            for topic in self._names.changelogs:
-                self._transactions.maybe_add_partition_to_txn(TopicPartition(topic, self._shard))
+            # Each partition must be announced before it is written. Doing so now spares round trips later.
+            for topic in (*self._names.changelogs, self._names.predictions):
+                partition = TopicPartition(topic, self._shard % self._partition_counts[topic])
+                self._transactions.maybe_add_partition_to_txn(partition)
 
     async def _unless_failed(self, sent: asyncio.Future[Any]) -> Any:
         """A send is never answered if its partition could not join the transaction."""
