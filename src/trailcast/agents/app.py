@@ -7,6 +7,7 @@ repeat events and cost far more than the model (docs/exactness.md).
 import asyncio
 import contextlib
 import logging
+import weakref
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -77,7 +78,8 @@ class App(faust.App):
     async def deliver(self, task: ShardTask) -> None:
         """Have the agent process what a shard has fetched."""
         done = self.loop.create_future()
-        await self._fetches.put((task, done))  # type: ignore[arg-type]
+        # Faust keeps its last item, which would keep a discarded model in memory beside the new one.
+        await self._fetches.put((weakref.proxy(task), done))  # type: ignore[arg-type]
         await done
 
     def every(self, seconds: float, action: Callable[[], Awaitable[None]]) -> None:
