@@ -61,13 +61,13 @@ async def _serve(worker: "Worker") -> None:
 
 def _compile(worker: "Worker") -> None:
     """Before joining the group, so that no shard waits for it."""
-    import pyarrow as pa
-
     from trailcast.pipeline.warm_up import warm_up
-    from trailcast.streams.kafka.partitioner import shard_of
+    from trailcast.streams.kafka import writer
 
     warm_up(worker.settings)
-    shard_of(pa.array(["anyone"]), worker.shards)
+    writer.warm_up()
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse, and no longer maps each batch afresh.
+    bytes(30 * 2**20)
     # Each fetch makes thousands of short-lived objects, none in a cycle. Collecting among them only costs time.
     gc.collect()
     gc.freeze()

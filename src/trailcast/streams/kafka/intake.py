@@ -181,7 +181,7 @@ class Intake:
     def _decode(self, partition: TopicPartition, records: Records) -> Events:
         origin = KafkaOrigin(partition.topic, partition.partition, records.offsets, records.times)
         decoded, totals = self._decoder.decode(records.values, origin), self._position.totals
-        self._writer.send(self._names.rejected, self._shard, ((None, value) for value in decoded.rejected))
+        self._writer.send(self._names.rejected, self._shard, [(None, value) for value in decoded.rejected])
         add_counts(totals.rejected, decoded.rejects)
         add_counts(totals.dropped, decoded.drops)
         events = decoded.events

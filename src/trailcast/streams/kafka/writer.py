@@ -1,31 +1,29 @@
-"""Writes one shard's records in Kafka transactions. All that reaches inside aiokafka's producer is here."""
+"""Writes one shard's records in Kafka transactions. Only this module reaches inside aiokafka's producer."""
 
 import asyncio
 import contextlib
-import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from aiokafka import AIOKafkaProducer, TopicPartition, errors
 from aiokafka.producer import sender
-from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.producer.transaction_manager import TransactionManager
 
 from trailcast.errors import TrailcastError
+from trailcast.models.arrays import Ints
 from trailcast.schemas.settings import Settings
-from trailcast.schemas.state import MAX_VALUE_BYTES, Changes, Row
+from trailcast.schemas.state import Changes, Row
 from trailcast.streams.kafka.clients import aiokafka_options
 from trailcast.streams.kafka.partitioner import shard_of
+from trailcast.streams.kafka.record_batch import Column, RecordBatch
 from trailcast.streams.kafka.topics import Names
 
 # A transaction cannot begin until the broker has finished the last. aiokafka would ask again only after 20 ms.
 sender.BACKOFF_OVERRIDE = 0.002
 
-_CODECS = {"none": 0, "gzip": 1, "snappy": 2, "zstd": 4}
-"""As Kafka numbers them. LZ4 is left out: at the level that aiokafka fixes, it costs ten times as much as Snappy."""
 _ABORT_SECONDS = 1
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 _FORBIDDEN = (
@@ -49,7 +47,7 @@ class Writer:
 
     def __init__(self, settings: Settings, shard: int, timeout_seconds: int = 45) -> None:
         self._names, self._shard = Names(settings.kafka.prefix), shard
-        self._codecs = dict.fromkeys(self._names.outputs, _CODECS[settings.worker.compression])
+        self._compression = settings.worker.compression
         self._producer = AIOKafkaProducer(
             client_id=settings.kafka.prefix,
             transactional_id=self._names.transactional_id(shard),
@@ -59,7 +57,7 @@ class Writer:
         self._transactions = self._producer._txn_manager
         self._transactions.__class__ = _Transactions
         self._partition_counts: dict[str, int] = {}
-        self._unsent: defaultdict[TopicPartition, deque[Any]] = defaultdict(deque)
+        self._unsent: defaultdict[TopicPartition, deque[RecordBatch]] = defaultdict(deque)
         self._unconfirmed: list[tuple[TopicPartition, int, asyncio.Future[Any]]] = []
         self.ends: dict[TopicPartition, int] = {}
         """For each partition, the offset after the last record that the broker has confirmed."""
@@ -81,24 +79,19 @@ class Writer:
         if error:
             explain_refusal(error)
 
-    def send(self, topic: str, partition: int, rows: Iterable[tuple[bytes | None, bytes | None]]) -> None:
+    def send(self, topic: str, partition: int, rows: Sequence[tuple[bytes | None, bytes | None]]) -> None:
         """Add records to the transaction. They leave with the next `flush`."""
-        batches = self._unsent[TopicPartition(topic, partition % self._partition_counts[topic])]
-        remaining, now = list(rows), time.time_ns() // 1_000_000
-        while remaining:
-            if not batches or batches[-1].closed():
-                batches.append(
-                    BatchBuilder(MAX_VALUE_BYTES, self._codecs.get(topic, _CODECS["snappy"]), is_transactional=1)
-                )
-            remaining = remaining[_append(batches[-1], remaining, now) :]
+        if rows:
+            keys, values = (Column.of(pa.array([row[side] for row in rows], pa.binary())) for side in range(2))
+            self._add(
+                TopicPartition(topic, partition % self._partition_counts[topic]), keys, values, np.arange(len(rows))
+            )
 
     def send_keyed(self, topic: str, keys: pa.BinaryArray, values: pa.BinaryArray) -> None:
         """Send each record to the partition that Kafka's default partitioner chooses for its key."""
-        partitions = shard_of(keys, self._partition_counts[topic])
-        key_list, value_list = keys.to_numpy(zero_copy_only=False), values.to_numpy(zero_copy_only=False)
+        partitions, columns = shard_of(keys, self._partition_counts[topic]), (Column.of(keys), Column.of(values))
         for partition in np.flatnonzero(np.bincount(partitions)).tolist():
-            chosen = partitions == partition
-            self.send(topic, partition, zip(key_list[chosen].tolist(), value_list[chosen].tolist(), strict=True))
+            self._add(TopicPartition(topic, partition), *columns, np.flatnonzero(partitions == partition))
 
     def send_changes(self, shard: int, changes: Changes) -> None:
         tables: Sequence[list[Row]] = (changes.users, changes.model)
@@ -151,6 +144,13 @@ class Writer:
                 partition = TopicPartition(topic, self._shard % self._partition_counts[topic])
                 self._transactions.maybe_add_partition_to_txn(partition)
 
+    def _add(self, partition: TopicPartition, keys: Column, values: Column, rows: Ints) -> None:
+        batches = self._unsent[partition]
+        while len(rows):
+            if not batches or batches[-1].is_full:
+                batches.append(RecordBatch(self._compression if partition.topic in self._names.outputs else "snappy"))
+            rows = rows[batches[-1].extend(keys, values, rows) :]
+
     async def _unless_failed(self, sent: asyncio.Future[Any]) -> Any:
         """A send is never answered if its partition could not join the transaction."""
         if not sent.done():
@@ -175,20 +175,14 @@ class Writer:
         await self._producer.client.close()
 
 
+def warm_up() -> None:
+    """Compile what a writer needs."""
+    names = pa.array([b"anyone"])
+    shard_of(names, 1)
+    RecordBatch("none").extend(Column.of(names), Column.of(names), np.arange(1))
+
+
 def explain_refusal(error: BaseException) -> None:
     """Raise a missing permission as the user's mistake: trying again would not help."""
     if isinstance(error, _FORBIDDEN):
         raise TrailcastError(f"Kafka refused: {error}. `trailcast topics` lists the ACLs") from None
-
-
-def _append(batch: Any, rows: list[tuple[bytes | None, bytes | None]], now: int) -> int:
-    """Add as many rows as fit, and say how many. `BatchBuilder.append` would take several times as long."""
-    first = offset = batch.record_count()
-    append, headers = batch._builder.append, list[Any]()
-    for key, value in rows:
-        if append(offset, now, key, value, headers) is None:
-            batch.close()
-            break
-        offset += 1
-    batch._relative_offset = offset
-    return int(offset - first)

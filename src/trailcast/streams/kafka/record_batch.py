@@ -1,0 +1,144 @@
+"""Writes Kafka's record batches straight from Arrow columns.
+
+aiokafka's builder needs two Python objects and a call for each record, which would be an eighth of a worker's time.
+"""
+
+import struct
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from aiokafka import codec
+from aiokafka.record.util import calc_crc32c
+
+from trailcast.compiled import compiled, inner
+from trailcast.models.arrays import Bytes, Ints
+from trailcast.schemas.state import MAX_VALUE_BYTES
+
+# LZ4 is left out: at the level that aiokafka chooses, it costs ten times as much as Snappy.
+_CODECS: dict[str, tuple[int, Callable[[bytes], bytes]]] = {
+    "gzip": (1, codec.gzip_encode),
+    "snappy": (2, codec.snappy_encode),
+    "zstd": (4, codec.zstd_encode),
+}
+_START = struct.Struct(">qiibI")  # base offset, length of the rest, leader epoch, magic, checksum of the rest
+_HEADER = struct.Struct(">hiqqqhii")  # attributes, last offset, first and last time, producer, epoch, sequence, count
+_BEFORE_LENGTH, _MAGIC, _TRANSACTIONAL = 12, 2, 0x10
+_MOST_OVERHEAD = 24  # of a record: four varints and three bytes
+_NULL = -1
+
+
+class Column(NamedTuple):
+    """The keys, or the values, of some records."""
+
+    data: Bytes
+    starts: Ints
+    sizes: Ints
+
+    @classmethod
+    def of(cls, array: pa.BinaryArray) -> "Column":
+        _, offsets, data = array.buffers()
+        bounds = np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset).astype(np.int64)
+        sizes = bounds[1:] - bounds[:-1]
+        if array.null_count:
+            sizes[np.asarray(array.is_null())] = _NULL
+        return cls(np.frombuffer(memoryview(data).toreadonly(), np.uint8), bounds, sizes)
+
+
+class RecordBatch:
+    """One batch of a transaction. It stands in for aiokafka's `BatchBuilder`, and so keeps that class's names."""
+
+    def __init__(self, compression: str) -> None:
+        self._compression, self._time = compression, time.time_ns() // 1_000_000
+        self._pieces: list[Any] = []
+        self._count = self._size = 0
+        self._producer_state = (-1, -1, 0)
+        self.is_full = False
+
+    def extend(self, keys: Column, values: Column, rows: Ints) -> int:
+        """Add as many of these rows as fit, and say how many. An empty batch takes one of any size."""
+        ends = (keys.sizes[rows] + values.sizes[rows] + _MOST_OVERHEAD).cumsum()
+        count = max(int(ends.searchsorted(MAX_VALUE_BYTES - self._size, "right")), 0 if self._count else 1)
+        if count:
+            piece = np.empty(ends[count - 1], np.uint8)
+            size = _write_records(keys, values, rows[:count], self._count, piece)
+            self._pieces.append(piece[:size].data)
+            self._count, self._size = self._count + count, self._size + size
+        self.is_full = count < len(rows)
+        return count
+
+    def record_count(self) -> int:
+        return self._count
+
+    def closed(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """The producer never adds to it."""
+
+    def _set_producer_state(self, producer_id: int, producer_epoch: int, base_sequence: int) -> None:
+        self._producer_state = (producer_id, producer_epoch, base_sequence)
+
+    def _build(self) -> bytearray:
+        attributes, pieces = _TRANSACTIONAL, self._pieces
+        if self._compression in _CODECS:
+            number, compress = _CODECS[self._compression]
+            attributes, pieces = attributes | number, [compress(b"".join(pieces))]
+        header = _HEADER.pack(attributes, self._count - 1, self._time, self._time, *self._producer_state, self._count)
+        batch = bytearray().join([bytes(_START.size), header, *pieces])
+        checksum = calc_crc32c(memoryview(batch)[_START.size :])
+        _START.pack_into(batch, 0, 0, len(batch) - _BEFORE_LENGTH, -1, _MAGIC, checksum)
+        return batch
+
+
+@compiled
+def _write_records(keys: Column, values: Column, rows: Ints, first_offset: int, out: Bytes) -> int:
+    at = 0
+    for index, row in enumerate(rows):
+        offset = first_offset + index
+        length = 3 + _varint_size(offset) + _field_size(keys.sizes[row]) + _field_size(values.sizes[row])
+        at = _write_varint(out, at, length)
+        out[at] = out[at + 1] = 0  # no attributes, and the batch's time
+        at = _write_varint(out, at + 2, offset)
+        at = _write_field(out, _write_field(out, at, keys, row), values, row)
+        at = _write_varint(out, at, 0)  # no headers
+    return at
+
+
+@inner
+def _field_size(size: int) -> int:
+    return _varint_size(size) + max(size, 0)
+
+
+@inner
+def _write_field(out: Bytes, at: int, column: Column, row: int) -> int:
+    at = _write_varint(out, at, column.sizes[row])
+    source, target, size = column.data[column.starts[row] :], out[at:], max(column.sizes[row], 0)
+    for index in range(size):
+        target[index] = source[index]
+    return int(at + size)
+
+
+@inner
+def _zigzag(number: int) -> int:
+    return (number << 1) ^ (number >> 63)
+
+
+@inner
+def _varint_size(number: int) -> int:
+    rest, size = _zigzag(number) >> 7, 1
+    while rest:
+        rest, size = rest >> 7, size + 1
+    return size
+
+
+@inner
+def _write_varint(out: Bytes, at: int, number: int) -> int:
+    rest = _zigzag(number)
+    while rest > 0x7F:
+        out[at] = 0x80 | (rest & 0x7F)
+        rest, at = rest >> 7, at + 1
+    out[at] = rest
+    return at + 1
