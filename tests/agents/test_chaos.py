@@ -1,6 +1,6 @@
 """Three workers on a broker of their own, struck by faults at seeded moments.
 
-For a long run: CHAOS_EVENTS=500000 CHAOS_FAULTS=24 CHAOS_SEED=1 pytest tests/agents/test_chaos.py --timeout=0
+For a long run: CHAOS_EVENTS=500000 CHAOS_FAULTS=21 CHAOS_SEED=1 pytest tests/agents/test_chaos.py --timeout=0
 """
 
 import os
@@ -125,6 +125,7 @@ def test_keyed_input_counts_once(chaos):
         for click in part:
             producer = producers[zlib.crc32(click["user_id"].encode()) % 2]
             producer.produce(deployment.clicks, orjson.dumps(click), click["user_id"])
+            producer.poll(0)
 
     kinds = [Chaos.kill, Chaos.wipe, Chaos.leave, Chaos.freeze, Chaos.restart_broker, Chaos.refuse_batches]
     chaos.run(clicks, kinds, send)
@@ -140,6 +141,7 @@ def test_unkeyed_input_gets_one_prediction_for_each_event(chaos):
     def send(part):
         for click in part:
             producer.produce(deployment.clicks, orjson.dumps(click), partition=chaos.random.randrange(6))
+            producer.poll(0)
 
     chaos.run(clicks, [Chaos.kill, Chaos.wipe, Chaos.freeze], send)
     assert producer.flush(60) == 0
