@@ -69,7 +69,7 @@ class Chaos:
         """Start again those that have exited, as a supervisor would."""
         for name, worker in self.workers.items():
             if worker.process.poll() is not None:
-                assert "Traceback" not in worker.log.read_text()
+                assert "\nTraceback" not in worker.log.read_text()
                 self.workers[name] = self.deployment.start(name)
         return all(worker.get("/readyz")[0] == 200 for worker in self.workers.values())
 

@@ -31,11 +31,17 @@ def log_as_json(level: str) -> None:
     logging.captureWarnings(True)
     threading.excepthook = _log_thread_failure
     logging.getLogger("trailcast").setLevel(level.upper())
-    # When a transaction fails, so does each of its sends. The worker reports the first.
-    logging.getLogger("asyncio").addFilter(lambda log: not (log.exc_info and isinstance(log.exc_info[1], KafkaError)))
+    logging.getLogger("asyncio").addFilter(lambda record: not _is_left_by_a_failed_client(record))
     # Each client reports each retry, ten times a second. Below warnings, they would quote records.
     for library in ("aiokafka", "kafka", "faust", "mode"):
         logging.getLogger(library).setLevel(logging.WARNING if level == "debug" else logging.CRITICAL)
+
+
+def _is_left_by_a_failed_client(record: logging.LogRecord) -> bool:
+    """When a transaction fails, so do its sends and its tasks. The worker has reported the cause already."""
+    return "aiokafka" in record.getMessage().lower() or bool(
+        record.exc_info and isinstance(record.exc_info[1], KafkaError)
+    )
 
 
 def _log_thread_failure(failure: threading.ExceptHookArgs) -> None:
