@@ -7,10 +7,8 @@ from trailcast.models.clicks import Clicks
 from trailcast.models.drift.detector import DriftDetector
 from trailcast.models.keys import key_of, keys_of
 from trailcast.pipeline.visitor import VISITOR
-from trailcast.schemas.decoder import Decoder
-from trailcast.schemas.origin import FileOrigin
 from trailcast.schemas.settings.drift import DriftSettings
-from trailcast.schemas.settings.input import STANDARD_BEHAVIOURS, InputSettings
+from trailcast.schemas.settings.input import STANDARD_BEHAVIOURS
 
 
 def detector(**settings):
@@ -73,7 +71,3 @@ def run(model, users, stream, cuts=(), refits=()):
 def by_name(weights, names):
     spelling = {key_of(name): name for name in names}
     return {spelling[topic]: weight for topic, weight in weights}
-
-
-def events_of(table):
-    return Decoder(InputSettings(), b"key").decode_table(table, FileOrigin("shop", range(len(table)))).events

@@ -4,9 +4,9 @@ import numpy as np
 import orjson
 import pytest
 
-from tests.drift_support import events_of
 from trailcast.evaluation.drift import caught, compare_detectors
 from trailcast.evaluation.drift_figures import figures
+from trailcast.evaluation.drift_planted import events_of
 from trailcast.evaluation.drift_splices import splice
 from trailcast.schemas.settings import Settings
 from trailcast.simulator import Shop

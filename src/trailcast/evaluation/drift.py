@@ -75,9 +75,7 @@ def compare_detectors(batches: Iterable[Events], settings: Settings, seed: int =
     log = splice(events, settings.drift.min_steps, seed)
     if log is None:
         return None
-    # Drift does not depend on the next-click predictor, so take the cheapest.
-    settings = with_model(settings, predictor="first-order", context="none")
-    _, alerts = _run(events, settings)
+    _, alerts = detect(events, settings)
     span = int(np.ptp(events["timestamp"].to_numpy()))
     return DriftComparison(
         spliced_visitors=int(log.spliced.sum()),
@@ -102,9 +100,11 @@ def caught(spliced: Floats, untouched: Floats, false_alarm_share: float) -> floa
     return float(np.mean(spliced > limit) + tied * np.mean(spliced == limit))
 
 
-def _run(events: Events, settings: Settings) -> tuple[Floats, Alerts]:
-    scores, alerts = np.full(len(events), np.nan, np.float32), {}
-    with LocalRun(settings) as run:
+def detect(events: Events, settings: Settings) -> tuple[Floats, Alerts]:
+    """Each event's drift score, and the alerts. Drift needs no next-click predictor, so this takes the cheapest."""
+    scores = np.full(len(events), np.nan, np.float32)
+    alerts: Alerts = {}
+    with LocalRun(with_model(settings, predictor="first-order", context="none")) as run:
         for outputs in run.process(events):
             scores[outputs.scores.row] = outputs.scores.drift
             alerts |= {alert.row: orjson.loads(alert.value) for alert in outputs.alerts}
@@ -113,10 +113,10 @@ def _run(events: Events, settings: Settings) -> tuple[Floats, Alerts]:
 
 def _judge(detector: DetectorName, log: SplicedLog, settings: Settings) -> DetectorResult:
     drift = settings.drift.model_copy(update={"detector": detector})
-    scores, alerts = _run(log.events, settings.model_copy(update={"drift": drift}))
+    scores, alerts = detect(log.events, settings.model_copy(update={"drift": drift}))
     peaks = np.fmax.reduce(scores[log.watched], axis=1, initial=-np.inf)
     raised = np.isin(log.watched, list(alerts))
-    alerted = raised.any(axis=1)
+    alerted = raised.sum(axis=1) > 0
     delays = raised[alerted & log.spliced].argmax(axis=1) + 1
     interests, named = _new_interests(log, alerts)
     common = [topic for topic, _ in interests.most_common() if topic not in drift.never_named][:_TOPICS_SHOWN]

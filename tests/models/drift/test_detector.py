@@ -127,8 +127,8 @@ def test_the_threshold_does_not_take_clear_changes_for_false_alerts():
         threshold.observe(calibration[0], new_users().view(np.recarray)[0])
         return calibration.threshold[0]
 
-    assert calibrated(0) == pytest.approx(4, abs=0.2)
-    assert calibrated(500) == pytest.approx(4, abs=0.2)
+    assert 3.5 < calibrated(0) <= 4
+    assert calibrated(500) == calibrated(0)
 
 
 def hellinger(topics):

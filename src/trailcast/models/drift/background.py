@@ -14,7 +14,7 @@ from trailcast.models.drift import tally
 
 _CATEGORIES, _FIELDS = 4, 6
 _SETS_OF_A_FIELD = 64
-_TOPICS = 32
+_TOPICS, _MAIN_TOPICS = 32, 12
 _MEMORY = 4096.0
 # Age is coded in years. Income is coded in eighths of a doubling, so that any currency fits.
 _CODES_BETWEEN_SETS = (12, 8)
@@ -81,12 +81,14 @@ def appeal(sets: Records, user: Record, tag: int, popularity: float) -> float:
 
 
 def background_weights(sets: Records, user: Record) -> list[tuple[int, float]]:
-    """The topics of the user's sets, each set weighed by the user's degree of membership. Not normalised."""
-    weights: list[tuple[int, float]] = []
-    for field, code in enumerate(user["background"].tolist()):
-        for which, degree in (membership(code, field, side) for side in range(2)):
-            if degree > 0:
-                peers = sets[which]
-                shares = degree * peers["weights"] / (peers["total"] + _HALF_TRUSTED)
-                weights += zip(peers["topics"].tolist(), shares.tolist(), strict=True)
-    return weights
+    """The main topics of the user's sets, each set weighed by the user's degree of membership. Not normalised."""
+    codes = enumerate(user["background"].tolist())
+    degrees = dict(membership(code, field, side) for field, code in codes if code for side in (1, 0))
+    if not degrees:
+        return []
+    peers = sets.take(list(degrees))
+    shares = peers["weights"] * (list(degrees.values()) / (peers["total"] + _HALF_TRUSTED))[:, None]
+    topics, places = np.unique(peers["topics"].ravel(), return_inverse=True)
+    weights = np.bincount(places, shares.ravel())
+    main = np.argsort(-weights, kind="stable")[:_MAIN_TOPICS]
+    return list(zip(topics[main].tolist(), weights[main].tolist(), strict=True))

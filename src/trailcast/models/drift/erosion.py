@@ -1,7 +1,7 @@
 """Evidence of a gradual change: how far the steps within reach have moved from the interests of the distant past.
 
 A slow change never looks like a new segment, since each step resembles the last few dozen. A logistic regression
-weighs the overlaps. It learns from visitors whose distant past is mostly swapped for someone else's.
+weighs the overlaps. It learns from visitors whose distant past is partly swapped for someone else's.
 """
 
 import math
@@ -19,16 +19,18 @@ from trailcast.models.lanes import fill, load, sqrt, total
 MIN_STEPS = REACH + 32
 EVERY = 4
 """Slow evidence need not be weighed at every step."""
-OVERLAPS = 6
-_CONSTANT, _WITH_HALF, _WITH_ALL, _OF_TASTES, _MOST_POSSIBLE, _DEPTH = range(OVERLAPS)
+OVERLAPS = 7
+_CONSTANT, _WITH_HALF, _WITH_ALL, _OF_TASTES, _MOST_POSSIBLE, _DEPTH, _SIGNIFICANCE = range(OVERLAPS)
 _RIDGE = 0.02
 _FEWEST_HISTORIES = 32
 _PRIOR = -1.0
+# The most of their own overlap that a swapped history keeps.
+_MOST_KEPT = 0.8
 
 
 def first_weights() -> Floats:
     weights = np.zeros(OVERLAPS, np.float32)
-    weights[[_CONSTANT, _WITH_HALF, _WITH_ALL, _MOST_POSSIBLE]] = -4, -10, -10, 20
+    weights[[_CONSTANT, _WITH_HALF, _WITH_ALL, _MOST_POSSIBLE, _SIGNIFICANCE]] = -4, -5, -5, 10, 70
     return weights
 
 
@@ -48,7 +50,7 @@ def refit(weights: Floats, histories: Records, topics: Topics, random: np.random
         return weights
     overlaps = np.zeros((len(histories), 2, OVERLAPS), np.float32)
     _measure_pairs(histories, random.permutation(len(histories)), topics, overlaps)
-    overlaps[:, 1] += random.uniform(0, 0.5, (len(histories), 1)) * (overlaps[:, 0] - overlaps[:, 1])
+    overlaps[:, 1] += random.uniform(0, _MOST_KEPT, (len(histories), 1)) * (overlaps[:, 0] - overlaps[:, 1])
     return _regress(overlaps.reshape(-1, OVERLAPS).astype(np.float64), np.tile([0, 1], len(histories)))
 
 
@@ -72,9 +74,10 @@ def _measure_pairs(histories: Records, others: Ints, topics: Topics, overlaps: F
 @inner
 def _measure(now: Record, past: Record, topics: Topics, overlaps: Floats) -> None:
     """Bhattacharyya coefficients between one history's steps and another's distant interests."""
-    attention, recent_tastes = 0.0, fill(0.0)
+    attention, moves, recent_tastes = 0.0, 0, fill(0.0)
     for age in range(REACH):
         attention += steps.attention(now.steps[age])
+        moves += steps.tag(now.steps[age]) != steps.tag(now.steps[max(age - 1, 0)])
         recent_tastes += load(topics.tastes, row_of(topics, steps.tag(now.steps[age])))
     with_half = with_all = named = 0.0
     distant_tastes = fill(1e-6)
@@ -92,3 +95,6 @@ def _measure(now: Record, past: Record, topics: Topics, overlaps: Floats) -> Non
     overlaps[_OF_TASTES] = total(sqrt(recent_tastes * distant_tastes)) / math.sqrt(REACH * total(distant_tastes))
     overlaps[_MOST_POSSIBLE] = math.sqrt(named / distant)
     overlaps[_DEPTH] = 1 / math.sqrt(distant)
+    # The same distance means more for a visitor who chose a topic many times than for one who stayed with a few.
+    choices = moves / REACH * distant / (distant + attention)
+    overlaps[_SIGNIFICANCE] = choices * (overlaps[_MOST_POSSIBLE] - overlaps[_WITH_ALL])

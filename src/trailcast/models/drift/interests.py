@@ -32,9 +32,9 @@ class Interests:
 
     def around_change(self, user: Record, sets: Records, age: int) -> tuple[Weights, Weights]:
         """The main interests before a change that is `age` steps old, and those since."""
-        since = _path(user)[:age]
-        after = self._combine(background_weights(sets, user), since, since)
-        return self.ago(user, sets, age)[:_NAMED], after[:_NAMED]
+        path, background = _path(user), background_weights(sets, user)
+        before = self._combine(background, _lasting(user) + path[age:], path[age:])
+        return before[:_NAMED], self._combine(background, path[:age], path[:age])[:_NAMED]
 
     def _combine(self, background: Weights, behaviour: Weights, path: Weights) -> Weights:
         """Each part is scaled to sum to its θ. A part that is missing leaves its θ to the others."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from trailcast.compiled import compiled
 from trailcast.models.arrays import Arrays, Floats, Record, Records
-from trailcast.models.drift import clues, erosion, history, segments, steps, two_hsmms
+from trailcast.models.drift import clues, erosion, history, segments, steps, threshold, two_hsmms
 from trailcast.models.drift.sums import Sums, empty_sums
 from trailcast.models.drift.topics import Topics, fit_topics, topics_from
 from trailcast.models.lanes import WIDTH, fill, store
@@ -34,6 +34,7 @@ def first_fit() -> Arrays:
         "hsmms": two_hsmms.first_pairs().view(np.float32),
         "network": segments.first_network(),
         "erosion": erosion.first_weights(),
+        "caught": np.zeros_like(threshold.LEVELS),
     }
 
 

@@ -26,8 +26,8 @@ _IMPOSSIBLE = 1000.0
 # The network has a row of weights for each hidden unit, whose last is the unit's output weight, and a linear row.
 _HIDDEN = 8
 _LINEAR, _OUTPUT = _HIDDEN, CLUES
-_BATCH, _EPOCHS, _MOST_UPDATES = 32, 12, 500
-_RATE, _DECAY = 0.01, 0.3
+_BATCH, _EPOCHS, _MOST_UPDATES = 32, 16, 300
+_RATE, _DECAY = 0.01, 0.7
 _UNJUDGED_STEPS = 4
 # The odds that an unspliced history holds a real change, which the network is not blamed for finding.
 _HIDDEN_CHANGES = 0.1
@@ -56,12 +56,17 @@ def weigh(user: Record, network: Floats, clues: Floats, min_steps: int) -> tuple
     return best + math.log(total(exp(odds - best))), first_equal(odds, best) + 1
 
 
-def train(network: Floats, examples: Floats, lengths: Ints, spliced: Flags, random: np.random.Generator) -> Floats:
-    """Improve the network by AdamW. An example holds the clues of one segment's steps, a step in each lane."""
+def train(
+    network: Floats, examples: Floats, lengths: Ints, spliced: Flags, doubt: float, random: np.random.Generator
+) -> Floats:
+    """Improve the network by AdamW. An example holds the clues of one segment's steps, a step in each lane.
+
+    The weights are held back in proportion to the `doubt`, from 0 to 1, that splices can be told apart at all.
+    """
     network = network.copy()
     gradient, mean, square = np.zeros((3, *network.shape), np.float32)
     work = aligned_zeros((network.size + _HIDDEN + 1, WIDTH), np.float32)
-    decay = np.where(np.isin(np.arange(CLUES + 1), OFFSETS), 0, _DECAY).astype(np.float32)
+    decay = np.where(np.isin(np.arange(CLUES + 1), OFFSETS), 0, _DECAY * doubt).astype(np.float32)
     odds = np.where(spliced, _CERTAIN, _HIDDEN_CHANGES).astype(np.float32)
     updates = min(_EPOCHS * len(examples) // _BATCH, _MOST_UPDATES)
     for update, batch in enumerate(random.integers(len(examples), size=(updates, _BATCH))):
@@ -123,9 +128,9 @@ def _errors(terms: Lanes, length: int, odds: float, units: Floats) -> Lanes:
     for step in range(1, WIDTH):
         running[step] += running[step - 1]
     judged = exceeds(length, load(LANES, 0)) * exceeds(load(LANES, 0) + 1.0, _UNJUDGED_STEPS)
-    doubt = exp(0.0 - maximum(load(units, _LINEAR), -30.0))
-    changed = odds / (doubt + odds)
-    store(units, _LINEAR, (1.0 / (doubt + 1.0) - changed) * judged)
+    against = exp(0.0 - maximum(load(units, _LINEAR), -30.0))
+    changed = odds / (against + odds)
+    store(units, _LINEAR, (1.0 / (against + 1.0) - changed) * judged)
     for step in range(WIDTH - 2, -1, -1):
         running[step] += running[step + 1]
     return load(units, _LINEAR)

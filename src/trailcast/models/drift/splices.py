@@ -14,7 +14,7 @@ from trailcast.models.drift.score import Scorer, score_step
 from trailcast.models.lanes import WIDTH
 
 _FEWEST_OLD_STEPS = 12
-_SHORTEST, _LONGEST = 16, 24
+_SHORTEST, _LONGEST = 16, 20
 
 
 class Splices(NamedTuple):

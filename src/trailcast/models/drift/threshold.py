@@ -23,6 +23,8 @@ _FEWEST_SPLICES = 0.2
 # Where splices look like ordinary wandering, so do true changes, and few alerts may be put down to them. More may
 # be, in multiples of the false ones allowed, as splices reach a score that chance almost never does.
 _ALWAYS_TRUSTED, _TRUSTED_IF_CLEAR, _CLEAR = 0.7, 10.0, 8.0
+# Gradual changes never reach the high levels, so they cannot be counted. They get a flat allowance.
+_FAINT_CHANGES = 0.3
 
 _CALIBRATION = np.dtype(
     [
@@ -73,6 +75,12 @@ def observe(calibration: Record, user: Record) -> None:
 
 
 @inner
+def clarity(caught: Floats) -> float:
+    """The share of splices that stand out beyond doubt."""
+    return caught[_levels_up_to(_CLEAR)]  # type: ignore[no-any-return]
+
+
+@inner
 def _levels_up_to(score: float) -> int:
     return int(min(max((score - _LOWEST) / _SPACING + 1, 0.0), len(LEVELS)))
 
@@ -81,9 +89,12 @@ def _levels_up_to(score: float) -> int:
 def _recalibrate(calibration: Record) -> None:
     crossings, caught = calibration.crossings, calibration.caught
     changes = _true_changes(crossings, caught)
-    most_true = calibration.allowed * (_ALWAYS_TRUSTED + _TRUSTED_IF_CLEAR * caught[_levels_up_to(_CLEAR)])
+    most_true = calibration.allowed * (_ALWAYS_TRUSTED + _TRUSTED_IF_CLEAR * clarity(caught))
+    faint = _FAINT_CHANGES * calibration.allowed
     level = len(LEVELS) - 1
-    while level > 0 and crossings[level - 1] - min(changes * caught[level - 1], most_true) <= calibration.allowed:
+    while (
+        level > 0 and crossings[level - 1] - min(changes * caught[level - 1] + faint, most_true) <= calibration.allowed
+    ):
         level -= 1
     # If even the lowest level is crossed too seldom, the scores say nothing of where to put the threshold.
     if level > 0:
