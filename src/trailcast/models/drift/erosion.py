@@ -30,7 +30,7 @@ _MOST_KEPT = 0.8
 
 def first_weights() -> Floats:
     weights = np.zeros(OVERLAPS, np.float32)
-    weights[[_CONSTANT, _WITH_HALF, _WITH_ALL, _MOST_POSSIBLE, _SIGNIFICANCE]] = -4, -5, -5, 10, 70
+    weights[[_CONSTANT, _WITH_HALF, _WITH_ALL, _MOST_POSSIBLE, _SIGNIFICANCE]] = -4, -5, -5, 10, 100
     return weights
 
 

@@ -37,8 +37,8 @@ def _learn_from_splices(
     symbols, groups, _ = map(np.concatenate, zip(*map(replay, splices, halves, scorers, clues), strict=True))
     examples, spliced = clues.reshape(-1, CLUES, WIDTH), np.tile([False, True], 2 * pairs)
     hsmms, examples[:, HSMM_DEVIATION] = two_hsmms.refit(scorers[0].hsmms, symbols, groups, spliced)
-    lengths, doubt = np.concatenate([part.length for part in splices]), 1 - threshold.clarity(last["caught"])
-    network = segments.train(last["network"], examples, lengths, spliced, doubt, random)
+    lengths, clarity = np.concatenate([part.length for part in splices]), threshold.clarity(last["caught"])
+    network = segments.train(last["network"], examples, lengths, spliced, clarity, random)
     return {"hsmms": hsmms.view(np.float32), "network": network}
 
 

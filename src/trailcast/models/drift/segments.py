@@ -20,7 +20,7 @@ HORIZON = 20
 """The score is most alert to a change that is this many steps old."""
 
 # Short excursions are common and older changes have had their chance, so both need more evidence.
-_AGE_PRIOR = np.where(LANES < HORIZON, 0.3 * (LANES + 1 - HORIZON), -3.5 - 0.1 * (LANES - HORIZON)).astype(np.float32)
+_AGE_PRIOR = np.where(LANES < HORIZON, 0.35 * (LANES + 1 - HORIZON), -3.5 - 0.1 * (LANES - HORIZON)).astype(np.float32)
 _IMPOSSIBLE = 1000.0
 
 # The network has a row of weights for each hidden unit, whose last is the unit's output weight, and a linear row.
@@ -30,7 +30,7 @@ _BATCH, _EPOCHS, _MOST_UPDATES = 32, 16, 300
 _RATE, _DECAY = 0.01, 0.7
 _UNJUDGED_STEPS = 4
 # The odds that an unspliced history holds a real change, which the network is not blamed for finding.
-_HIDDEN_CHANGES = 0.1
+_HIDDEN_CHANGES, _MORE_IF_CLEAR = 0.02, 0.5
 _CERTAIN = 1e20
 
 
@@ -57,17 +57,18 @@ def weigh(user: Record, network: Floats, clues: Floats, min_steps: int) -> tuple
 
 
 def train(
-    network: Floats, examples: Floats, lengths: Ints, spliced: Flags, doubt: float, random: np.random.Generator
+    network: Floats, examples: Floats, lengths: Ints, spliced: Flags, clarity: float, random: np.random.Generator
 ) -> Floats:
     """Improve the network by AdamW. An example holds the clues of one segment's steps, a step in each lane.
 
-    The weights are held back in proportion to the `doubt`, from 0 to 1, that splices can be told apart at all.
+    `clarity` is the share of splices that have stood out so far. The lower it is, the more the weights are held
+    back; the higher, the more an unspliced history that looks changed is believed to be.
     """
     network = network.copy()
     gradient, mean, square = np.zeros((3, *network.shape), np.float32)
     work = aligned_zeros((network.size + _HIDDEN + 1, WIDTH), np.float32)
-    decay = np.where(np.isin(np.arange(CLUES + 1), OFFSETS), 0, _DECAY * doubt).astype(np.float32)
-    odds = np.where(spliced, _CERTAIN, _HIDDEN_CHANGES).astype(np.float32)
+    decay = np.where(np.isin(np.arange(CLUES + 1), OFFSETS), 0, _DECAY * (1 - clarity)).astype(np.float32)
+    odds = np.where(spliced, _CERTAIN, _HIDDEN_CHANGES + _MORE_IF_CLEAR * clarity**2).astype(np.float32)
     updates = min(_EPOCHS * len(examples) // _BATCH, _MOST_UPDATES)
     for update, batch in enumerate(random.integers(len(examples), size=(updates, _BATCH))):
         _differentiate(network, examples, lengths, odds, batch, work[: _HIDDEN + 1], work[_HIDDEN + 1 :], gradient)
