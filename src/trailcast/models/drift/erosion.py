@@ -25,7 +25,7 @@ _RIDGE = 0.02
 _FEWEST_HISTORIES = 32
 _PRIOR = -1.0
 # The most of their own overlap that a swapped history keeps.
-_MOST_KEPT = 0.8
+_MOST_KEPT = 0.6
 
 
 def first_weights() -> Floats:
