@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
-from trailcast.schemas.metrics import Metrics, ShardMetrics
+from trailcast.schemas.metrics import Metrics, ShardMetrics, Totals
 from trailcast.schemas.outputs import to_json
 from trailcast.schemas.settings.kafka import KafkaSettings
 from trailcast.streams.kafka.clients import aiokafka_options
@@ -26,21 +26,15 @@ class Rates:
     def __init__(self) -> None:
         self.events_per_second = self.alerts_per_second = 0.0
         self._sampled_at = time.monotonic()
-        self._last: dict[int, tuple[int, int]] = {}
+        self._last: dict[int, Totals] = {}
 
     def sample(self, shards: Sequence[ShardMetrics]) -> None:
-        now = time.monotonic()
-        latest = {
-            each.shard: (each.totals.predictions, each.totals.alerts + each.totals.withheld_alerts) for each in shards
-        }
-        self.events_per_second, self.alerts_per_second = (
-            round(
-                sum(latest[shard][kind] - self._last[shard][kind] for shard in latest.keys() & self._last)
-                / (now - self._sampled_at),
-                2,
-            )
-            for kind in range(2)
-        )
+        now, latest = time.monotonic(), {each.shard: each.totals for each in shards}
+        pairs = [(self._last[shard], totals) for shard, totals in latest.items() if shard in self._last]
+        events = sum(new.predictions - old.predictions for old, new in pairs)
+        alerts = sum(new.alerts + new.withheld_alerts - old.alerts - old.withheld_alerts for old, new in pairs)
+        self.events_per_second = round(events / (now - self._sampled_at), 2)
+        self.alerts_per_second = round(alerts / (now - self._sampled_at), 2)
         self._sampled_at, self._last = now, latest
 
 

@@ -19,8 +19,8 @@ class WorkerSettings(Section):
     linger_ms: int = Field(default=5, ge=0, le=1000)
     """The least time between two reads of a shard that is keeping up. More saves CPU, and adds as much latency."""
     compression: Literal["none", "gzip", "snappy", "zstd"] = "none"
-    """How the output topics are compressed. `snappy` costs least, but some clients need a plug-in to read it. The internal
-    topics always use it."""
+    """How the output topics are compressed. `snappy` costs least, but some clients need a plug-in to read it. The
+    internal topics always use it."""
     trust_keys: bool = True
     """Whether events that are keyed by their visitor are in order already. If not, all are merged by their time."""
     idle_limit_ms: int = Field(default=1000, ge=50, le=3_600_000)
