@@ -27,12 +27,14 @@ class Text(NamedTuple):
 
 def text_of(column: pa.Array) -> Text:
     """View a column of strings without copying it."""
-    if column.null_count:
-        column = column.fill_null("")
-    _, offsets, data = column.buffers()
-    text = Text(
-        np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset), np.frombuffer(data or b"", np.uint8)
-    )
+    if column.null_count == len(column):
+        text = Text(np.zeros(len(column) + 1, np.int32), np.zeros(0, np.uint8))
+    else:
+        column = column.fill_null("") if column.null_count else column
+        _, offsets, data = column.buffers()
+        text = Text(
+            np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset), np.frombuffer(data or b"", np.uint8)
+        )
     # Numba would compile once for writable buffers and once for read-only ones.
     text.offsets.flags.writeable = text.data.flags.writeable = False
     return text

@@ -27,7 +27,7 @@ def arrivals_of(events: Events, users: Users, contexts: Sequence[str]) -> Arriva
         behaviour=events["behaviour"].to_numpy(),
         navigation=_copy(events["navigation"]),
         from_url=_copy(events["from_url"]),
-        explicit=np.stack([keys_of(events[context_column(name)]) for name in contexts]),
+        explicit=np.array([keys_of(events[context_column(name)]) for name in contexts]),
     )
 
 
@@ -42,8 +42,8 @@ def clicks_of(events: Events, arrivals: Arrivals, placed: Placed) -> Clicks:
         behaviour=arrivals.behaviour[rows],
         navigation=arrivals.navigation[rows],
         teaches=placed.teaches,
-        categories=np.stack([keys_of(events[name]) for name in BACKGROUND_CATEGORIES], axis=1).take(rows, axis=0),
-        numbers=np.stack([_copy(events[name]) for name in BACKGROUND_NUMBERS], axis=1).take(rows, axis=0),
+        categories=np.array([keys_of(events[name]) for name in BACKGROUND_CATEGORIES]).T.take(rows, axis=0),
+        numbers=np.array([_copy(events[name]) for name in BACKGROUND_NUMBERS]).T.take(rows, axis=0),
     )
 
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from trailcast.compiled import compiled
 from trailcast.models.arrays import Ints, Keys, Records
+from trailcast.models.keys import text_of
 from trailcast.models.names import LASTING_STEPS, Mentions, NameTable
 from trailcast.models.table import Table, claim
 from trailcast.models.trail import Steps
@@ -46,7 +47,8 @@ class NameTally:
         entries = pa.RecordBatch.from_arrays(
             [*(sums[name] for name in Mentions._fields), text], schema=NameLedger.schema
         )
-        return entries.filter(pc.not_equal(text, ""))
+        is_known = np.diff(text_of(text).offsets) > 0
+        return entries if is_known.all() else entries.filter(is_known)
 
 
 class NameLedger:

@@ -1,6 +1,5 @@
 """Writes predictions as JSON. Building a dict for each would cost more than making the prediction."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -65,11 +64,10 @@ _USUAL_BYTES = 260
 _USUAL_OPTION_BYTES = 64
 
 
-def render(events: Events, users: pa.Array, scores: Scores, names: Names, goals: Sequence[str]) -> pa.BinaryArray:
+def render(events: Events, users: pa.Array, scores: Scores, names: Names, goals: Text) -> pa.BinaryArray:
     """One JSON record for each prediction. `users` holds the id that keys each event's outputs."""
     texts = (text_of(events[name]) for name in ("anonymous_id", "visitor", "session_id", "event_id", "action"))
-    timestamps, goal_names = events["timestamp"].to_numpy(), text_of(pa.array(goals, pa.string()))
-    echoes = _Echoes(text_of(users), *texts, timestamps, goal_names)  # type: ignore[arg-type, call-arg]
+    echoes = _Echoes(text_of(users), *texts, events["timestamp"].to_numpy(), goals)  # type: ignore[arg-type, call-arg]
     count, top = scores.next.shape
     offsets = np.zeros(count + 1, np.int32)
     out = np.empty((count + 20) * (_USUAL_BYTES + top * _USUAL_OPTION_BYTES), np.uint8)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from trailcast.models.arrays import Arrays
 from trailcast.models.intent import Pending
+from trailcast.models.keys import text_of
 from trailcast.pipeline import identity, sessions
 from trailcast.pipeline.batch import arrivals_of, clicks_of
 from trailcast.pipeline.count_ledger import CountTally
@@ -52,6 +53,7 @@ class Shard:
         self._names, self._counts = NameTally(), CountTally()
         self._questions = Pending.empty()
         self._latest = np.zeros((2, sessions.CLOCK_VISITORS), np.int64)
+        self._goals = text_of(pa.array(settings.model.goals, pa.string()))
         self._now = 0
 
     def step(self, events: Events, now: int) -> Outputs:
@@ -62,7 +64,8 @@ class Shard:
         placed = sessions.place(self.users.rows, arrivals, model.aligners, rules)
         clicks = clicks_of(events, arrivals, placed)
         self._record_names(events, arrivals, placed)
-        self._counts.add_log(placed.repairs)
+        if len(placed.repairs):
+            self._counts.add_log(placed.repairs)
 
         offers = model.predict(placed.steps, self._counts.add_log if self._keeps_model else None)
         intent = model.intent.step(self._questions, clicks, placed.steps, placed.session, placed.clock)
@@ -85,7 +88,7 @@ class Shard:
         dropped = {"duplicate": placed.tallies[sessions.DUPLICATE], "forgotten": placed.tallies[sessions.FORGOTTEN]}
         return Outputs(
             keys=(users if len(placed.row) == len(events) else users.take(placed.row)).view(pa.binary()),
-            predictions=render(events, users, scores, model.names.arrays, model.settings.model.goals),
+            predictions=render(events, users, scores, model.names.arrays, self._goals),
             scores=scores,
             alerts=[write_alert(alert, events, int(placed.row[alert.row]), model.names) for alert in drift.alerts],
             drops=Counter({reason: int(count) for reason, count in dropped.items() if count}),
@@ -130,7 +133,7 @@ class Shard:
             "action": arrivals.action,
         }
         for column, keys in keys_by_column.items():
-            if (keys := keys * is_kept).any():
+            if np.count_nonzero(keys := keys * is_kept):
                 self.model.names.enrol(keys, events[column], MAX_BATCH)
                 self._names.add_mentions(keys)
         self._names.add_steps(placed.steps)

@@ -41,4 +41,5 @@ def warm_up(settings: Settings) -> None:
     visitor.unpack([changes.users[0][1] or b""], shard.users.rows, np.zeros(1, np.int64))
     counts = next(entries_of(COUNTS, rows))
     COUNTS.merger(counts, model.budget, 1)(counts, counts)
+    model.counts.rows.remove_rarest(model.counts.rows.slots["total"])
     shard.forget(["a"], 1)

@@ -1,19 +1,37 @@
 """`python -m trailcast.simulator`: write a simulated shop's events to a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import fields
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import click
-import duckdb
+import orjson
 import pyarrow as pa
+from pyarrow import csv, parquet
 
 from trailcast.errors import TrailcastError
 from trailcast.simulator.shop import Shop
 
-_FORMATS = {".csv": "csv", ".jsonl": "json", ".parquet": "parquet"}
+
+def _write_json(file: pa.NativeFile, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    for batch in batches:
+        file.write(b"".join(orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE) for event in batch.to_pylist()))
+
+
+def _write_table(writer: Any, file: pa.NativeFile, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    with writer(file, schema) as table:
+        for batch in batches:
+            table.write_batch(batch)
+
+
+_FORMATS: dict[str, Callable[..., None]] = {
+    ".csv": partial(_write_table, csv.CSVWriter),
+    ".jsonl": _write_json,
+    ".parquet": partial(_write_table, parquet.ParquetWriter),
+}
 
 
 def write(shop: Shop, path: Path, truth: bool = False) -> None:
@@ -23,9 +41,8 @@ def write(shop: Shop, path: Path, truth: bool = False) -> None:
         raise TrailcastError(f"{path}: the name must end in one of {', '.join(_FORMATS)}")
     batches = (batch for table in shop.tables(truth) for batch in table.to_batches())
     first = next(batches)
-    with duckdb.connect(config={"threads": 1}) as database:
-        database.register("events", pa.RecordBatchReader.from_batches(first.schema, chain([first], batches)))
-        database.execute(f"COPY events TO ? (FORMAT {_FORMATS[suffix]})", [str(path)])
+    with pa.output_stream(path) as file:
+        _FORMATS[suffix](file, first.schema, chain([first], batches))
 
 
 def _shop_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -44,7 +61,7 @@ def main(file: Path, truth: bool, **shop: Any) -> None:
     """Write a simulated shop's events to FILE: .csv, .jsonl (either with .gz or not) or .parquet."""
     try:
         write(Shop(**shop), file, truth)
-    except (TrailcastError, duckdb.IOException) as error:
+    except (TrailcastError, OSError) as error:
         raise click.ClickException(str(error)) from None
 
 
