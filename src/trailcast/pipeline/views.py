@@ -1,7 +1,7 @@
 """Read-only looks at the model and at one visitor, for the contexts topic, the dashboard and the APIs."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +14,11 @@ from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import named_interests
 from trailcast.pipeline.sessions import walk
 from trailcast.pipeline.shard import Shard
-from trailcast.schemas.outputs import CategoryUsefulness, Community, Contexts, ContextUsefulness, NextAction
+from trailcast.schemas.outputs import CategoryUsefulness, Community, Contexts, ContextUsefulness, Interest, NextAction
 from trailcast.schemas.views import Graph, Outlook, PathOutlook, Visitor
 
 _CATEGORIES_SHOWN = 20
-_INTERESTS_SHOWN = 10
+_INTERESTS_SHOWN, _AGES_SHOWN = 10, 16
 _NAME_CHARACTERS_SHOWN = 300  # with the graph's cap on actions, this keeps the record within Kafka's limit
 
 
@@ -82,8 +82,8 @@ def _devices_in_memory(shard: Shard, user_id: str) -> Records:
 
 def _describe(model: Model, state: Record) -> Visitor:
     trail = state["trail"]
-    weights = [model.drift.interests(state["interests"])]
-    now, *earlier = (named_interests(each[:_INTERESTS_SHOWN], model.names) for each in weights)
+    by_age = (_interests(model, state, age) for age in range(_AGES_SHOWN))
+    now, earlier = next(by_age), list(takewhile(bool, by_age))
     return {
         "last_seen": int(state["visit"]["last_time"]),
         "path": _spell(model, trail["history"][: min(trail["length"], HISTORY)][::-1]),
@@ -91,6 +91,10 @@ def _describe(model: Model, state: Record) -> Visitor:
         "interests": now,
         "earlier_interests": earlier[::-1],
     }
+
+
+def _interests(model: Model, state: Record, age: int) -> list[Interest]:
+    return named_interests(model.drift.interests(state["interests"], age)[:_INTERESTS_SHOWN], model.names)
 
 
 def _outlook(model: Model, trail: Records) -> Outlook:

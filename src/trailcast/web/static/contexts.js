@@ -8,12 +8,12 @@ const LEAST_SCALE = 0.02;
 const list = find("#contexts");
 const opened = new Set();
 const gainOf = (part) => part.accuracy - part.global_accuracy;
+const widestOf = (parts) => Math.max(LEAST_SCALE, ...parts.map((part) => Math.abs(gainOf(part))));
 
 export function showContexts(usefulness) {
   if (list.matches(":has(:focus-visible)")) return;
   const contexts = usefulness.toSorted((one, other) => gainOf(other) - gainOf(one));
-  const widest = Math.max(LEAST_SCALE, ...contexts.map((context) => Math.abs(gainOf(context))));
-  list.replaceChildren(...contexts.map((context) => details(context, widest)));
+  list.replaceChildren(...contexts.map((context) => details(context, widestOf(contexts))));
 }
 
 function details(context, widest) {
@@ -23,7 +23,7 @@ function details(context, widest) {
     "details",
     { on: { toggle: () => (element.open ? opened.add(context.context) : opened.delete(context.context)) } },
     row("summary", context.context, context, widest, verdict, context.useful ? "accent" : ""),
-    ...context.categories.map((part) => row("div", part.category, part, widest, steps(part), "")),
+    ...context.categories.map((part) => row("div", part.category, part, widestOf(context.categories), steps(part), "")),
   );
   element.open = opened.has(context.context);
   return element;
@@ -31,7 +31,7 @@ function details(context, widest) {
 
 function row(tag, label, part, widest, note, colour) {
   const gain = gainOf(part);
-  const length = Math.min(Math.abs(gain) / widest, 1) / 2;
+  const length = Math.abs(gain) / widest / 2;
   const bar = html("i", { style: { width: percent(length, 1), left: percent(gain < 0 ? 0.5 - length : 0.5, 1) } });
   const title = `${percent(part.accuracy, 1)} with it, ${percent(part.global_accuracy, 1)} without`;
   const figure = html("span", { class: "figure" }, points(gain));

@@ -80,7 +80,7 @@ function paint(nodes, edges, width) {
     picture.classList.toggle("focused", node !== null);
     for (const [each, element] of marks) element.classList.toggle("lit", lit.includes(each));
     litEdges.replaceChildren(...moves.map((move) => arrow(move, "lit")));
-    names.replaceChildren(...labels(lit, lit, width, (each) => chances.get(each) ?? ""));
+    names.replaceChildren(...labels(lit, width, (each) => chances.get(each) ?? ""));
   }
 
   picture.replaceChildren(arrowhead(), ...edges.map((edge) => arrow(edge, "")), litEdges, ...marks.values(), names);
@@ -103,7 +103,7 @@ function arrow({ source, target, probability }, state) {
   const short = (target.radius + 7) / Math.hypot(target.x - bend.x, target.y - bend.y);
   const end = [target.x + (bend.x - target.x) * short, target.y + (bend.y - target.y) * short];
   return svg("path", {
-    class: `edge ${source.community === target.community ? colourOf(source) : ""} ${state}`,
+    class: `edge ${source.community === target.community ? colourOf(source) : "across"} ${state}`,
     d: `M${source.x},${source.y} Q${bend.x},${bend.y} ${end}`,
     "stroke-width": 0.5 + probability * source.radius * 0.4,
     "marker-end": "url(#arrowhead)",

@@ -3,7 +3,7 @@
 import { sum } from "./numbers.js";
 
 const SECONDS_SHOWN = 300;
-const STEPS_PER_ACCURACY = 4000;
+const STEPS_PER_ACCURACY = 8000;
 const SECONDS_PER_RATE = 5;
 
 /** One entry a second, oldest first: `{time, rate, rejectRate, lag, accuracy, baseline}`. */

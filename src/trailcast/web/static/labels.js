@@ -10,15 +10,18 @@ const HEIGHT = 13;
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = `600 11.5px ${getComputedStyle(document.body).fontFamily}`;
 
-/** `obstacles` are the nodes that no label may cover; `noteOf` gives what follows a node's name. */
-export function labels(nodes, obstacles, width, noteOf = () => "") {
-  const taken = obstacles.map(({ x, y, radius }) => ({ x, y, halfWidth: radius * 0.85, halfHeight: radius * 0.85 }));
+/** `noteOf` gives what follows a node's name. Only a major node's label may cover a node, if it has to. */
+export function labels(nodes, width, noteOf) {
+  const dots = nodes.map(({ x, y, radius }) => ({ x, y, halfWidth: radius * 0.85, halfHeight: radius * 0.85 }));
+  const taken = [];
   return nodes.flatMap((node) => {
     const text = shorten(node.action) + noteOf(node);
-    const box = placesFor(node, ruler.measureText(text).width / 2 + 2, width).find((each) => isFree(each, taken));
+    const isMajor = node.radius >= MAJOR_RADIUS;
+    const free = placesFor(node, ruler.measureText(text).width / 2 + 2, width).filter((box) => isFree(box, taken));
+    const box = free.find((each) => isFree(each, dots)) ?? (isMajor && free[0]);
     if (!box) return [];
     taken.push(box);
-    return svg("text", { class: node.radius >= MAJOR_RADIUS ? "major" : "", x: box.x, y: box.y, dy: "0.35em" }, text);
+    return svg("text", { class: isMajor ? "major" : "", x: box.x, y: box.y, dy: "0.35em" }, text);
   });
 }
 

@@ -4,15 +4,16 @@ import { clamp, sum } from "./numbers.js";
 
 const ROUNDS = 240;
 const GOLDEN_ANGLE = Math.PI * (3 - Math.sqrt(5));
-const PULL = { insideCommunity: 0.5, acrossCommunities: 0.02, toCommunity: 0.5, toCentre: 0.5 };
+const PULL = { insideCommunity: 0.5, acrossCommunities: 0.06, toCommunity: 0.8, toCentre: 0.5 };
 const MARGIN = { x: 52, top: 16, bottom: 28 };
 const GAP = 7;
+const RADIUS_OF_UNIT_CHARGE = 5;
 
 let places = new Map();
 
 /** Gives each node an `x` and a `y` in the box. Nodes have a `radius`; edges have nodes as their ends. */
 export function layOut(nodes, edges, width, height) {
-  const bodies = new Map(nodes.map((node, index) => [node, places.get(node.action) ?? spiral(index)]));
+  const bodies = new Map(nodes.map((node, index) => [node, bodyOf(node, index)]));
   const communities = [...Map.groupBy(nodes, (node) => node.community).values()];
   const groups = communities.map((members) => members.map((node) => bodies.get(node)));
   const springs = edges.map(({ source, target, probability }) => {
@@ -27,10 +28,12 @@ export function layOut(nodes, edges, width, height) {
   for (let round = 0; round < 30; round++) separate(nodes, width, height);
 }
 
-const spiral = (index) => ({
-  x: Math.sqrt(index + 1) * Math.cos(index * GOLDEN_ANGLE),
-  y: Math.sqrt(index + 1) * Math.sin(index * GOLDEN_ANGLE),
-});
+/** A new node starts on a spiral. Large ones push harder, which leaves room for their labels. */
+function bodyOf(node, index) {
+  const [distance, angle] = [Math.sqrt(index + 1), index * GOLDEN_ANGLE];
+  const { x, y } = places.get(node.action) ?? { x: distance * Math.cos(angle), y: distance * Math.sin(angle) };
+  return { x, y, charge: node.radius / RADIUS_OF_UNIT_CHARGE };
+}
 
 /** One round of forces, in which no body moves further than `reach`. */
 function relax(groups, springs, aspect, reach) {
@@ -38,7 +41,7 @@ function relax(groups, springs, aspect, reach) {
   for (const body of bodies) {
     body.dx = (-PULL.toCentre * body.x) / aspect;
     body.dy = -PULL.toCentre * body.y * aspect;
-    for (const other of bodies) pull(body, other, -1 / (distanceSquared(body, other) + 0.01));
+    for (const other of bodies) pull(body, other, -(body.charge * other.charge) / (distanceSquared(body, other) + 0.01));
   }
   for (const group of groups) {
     const centre = { x: sum(group, (body) => body.x) / group.length, y: sum(group, (body) => body.y) / group.length };
