@@ -34,7 +34,7 @@ function draw() {
 
   const found = `${contexts.communities.length} communities, modularity ${contexts.modularity.toFixed(2)}`;
   find("#graph-summary").textContent = `${nodes.length} of ${count(actions)} actions · ${found}`;
-  const coloured = contexts.communities.filter(({ id }) => colours.has(id));
+  const coloured = contexts.communities.filter(({ id }) => colours.has(id)).sort((a, b) => b.share - a.share);
   const entry = ({ id, share }) => legendEntry(colours.get(id), `${id} · ${percent(share)}`);
   const others = nodes.some((node) => !colours.has(node.community)) ? [legendEntry("", "others")] : [];
   find("#communities").replaceChildren(...coloured.map(entry), ...others);
@@ -75,7 +75,7 @@ function paint(nodes, edges, width) {
   /** Picks out one node and where it leads, or with null, none. */
   function focus(node) {
     const moves = node?.moves.slice(0, MOVES_IN_FOCUS) ?? [];
-    const chances = new Map(moves.map((move) => [move.target, ` ${percent(move.probability)}`]));
+    const chances = new Map(moves.map((move) => [move.target, ` · ${percent(move.probability)}`]));
     const lit = node ? [node, ...chances.keys()] : nodes;
     picture.classList.toggle("focused", node !== null);
     for (const [each, element] of marks) element.classList.toggle("lit", lit.includes(each));

@@ -41,7 +41,7 @@ function relax(groups, springs, aspect, reach) {
   for (const body of bodies) {
     body.dx = (-PULL.toCentre * body.x) / aspect;
     body.dy = -PULL.toCentre * body.y * aspect;
-    for (const other of bodies) pull(body, other, -(body.charge * other.charge) / (distanceSquared(body, other) + 0.01));
+    for (const other of bodies) pull(body, other, -other.charge / (distanceSquared(body, other) + 0.01));
   }
   for (const group of groups) {
     const centre = { x: sum(group, (body) => body.x) / group.length, y: sum(group, (body) => body.y) / group.length };
