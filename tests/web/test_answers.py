@@ -18,12 +18,12 @@ def test_a_user_has_the_path_of_their_last_session(site, port):
         each["action"] for each in own if each["session_id"] == own[-1]["session_id"] and each["behaviour"] != "scroll"
     ]
 
-    user = get(port, "/api/user", id=ODD_ID).json
+    user = get(port, "/api/user", id=ODD_ID, history="true").json
 
     assert user["path"] == steps[-32:]
     assert user["last_seen"] == own[-1]["timestamp"]
     assert user["interests"][0]["topic"] in {each["topic"] for each in own}
-    assert len(user["earlier_interests"]) >= 15
+    assert len(user["earlier_interests"]) == 15
     assert user["earlier_interests"][0] != user["interests"]
 
 
@@ -82,6 +82,7 @@ def test_the_history_counts_each_event_once(site):
         ("/api/user", {"id": ""}),
         ("/api/user", {"id": "x" * 5000}),
         ("/api/user", {"id": ["a", "b"]}),
+        ("/api/user", {"id": "a", "history": "perhaps"}),
         ("/api/predict", {}),
         ("/api/predict", {"action": ["home"] * 101}),
         ("/api/predict", {"action": "home", "top": 3}),
@@ -101,7 +102,7 @@ def test_bytes_that_are_not_text_are_just_a_stranger(port):
 def test_every_answer_fits_a_valid_openapi_description(port):
     description = get(port, "/openapi.json").json
     validate(description)
-    examples = {"id": "u1", "action": "home"}
+    examples = {"id": "u1", "history": "true", "action": "home"}
 
     assert len(description["paths"]) == 5
     for path, item in description["paths"].items():

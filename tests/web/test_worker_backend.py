@@ -46,7 +46,9 @@ def test_each_answers_for_the_others_users(workers):
         for prefix in ("", "device-", "twin-"):
             assert 0 < sum(holds(worker, prefix + user) for user in USERS) < len(USERS)
             for user in USERS:
-                assert ask(worker, "/api/user", id=prefix + user).json["path"] == ["home", f"page of {user}"]
+                found = ask(worker, "/api/user", id=prefix + user, history="true").json
+                assert found["path"] == ["home", f"page of {user}"]
+                assert len(found["earlier_interests"]) == 1
         assert ask(worker, "/api/user", id="stranger").status == 404
 
 

@@ -62,11 +62,18 @@ def predict_path(model: Model, actions: Sequence[str]) -> PathOutlook:
     return {**_outlook(model, trail), "unknown": list(dict.fromkeys(unknown))}
 
 
-def visitor_of(shard: Shard, visitor_id: str) -> Visitor | None:
+def visitor_of(shard: Shard, visitor_id: str, *, history: bool = False) -> Visitor | None:
     """The visitor with this id, or a device in memory that this known user has used: whichever was seen last."""
     states = [shard.users.peek(visitor_id.encode()), *_devices_in_memory(shard, visitor_id)]
     known = [state for state in states if state is not None and state["visit"]["events"]]
-    return _describe(shard.model, max(known, key=lambda state: state["visit"]["last_time"])) if known else None
+    if not known:
+        return None
+    state = max(known, key=lambda state: state["visit"]["last_time"])
+    visitor = _describe(shard.model, state)
+    if history:
+        by_age = (_interests(shard.model, state, age) for age in range(1, _AGES_SHOWN))
+        visitor["earlier_interests"] = list(takewhile(bool, by_age))[::-1]
+    return visitor
 
 
 def latest(visitors: Iterable[Visitor | None]) -> Visitor | None:
@@ -82,14 +89,11 @@ def _devices_in_memory(shard: Shard, user_id: str) -> Records:
 
 def _describe(model: Model, state: Record) -> Visitor:
     trail = state["trail"]
-    by_age = (_interests(model, state, age) for age in range(_AGES_SHOWN))
-    now, earlier = next(by_age), list(takewhile(bool, by_age))
     return {
         "last_seen": int(state["visit"]["last_time"]),
         "path": _spell(model, trail["history"][: min(trail["length"], HISTORY)][::-1]),
         **_outlook(model, np.array([trail], TRAIL)),
-        "interests": now,
-        "earlier_interests": earlier[::-1],
+        "interests": _interests(model, state, 0),
     }
 
 

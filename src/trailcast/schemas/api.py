@@ -17,6 +17,7 @@ class NoQuery(Struct, forbid_unknown_fields=True):
 
 class UserQuery(Struct, forbid_unknown_fields=True):
     id: Annotated[Name, Meta(description="A user id or an anonymous id.")]
+    history: Annotated[bool, Meta(description="Add `earlier_interests`, which takes several times as long.")] = False
 
 
 class PathQuery(Struct, forbid_unknown_fields=True):

@@ -1,6 +1,6 @@
 """What a look at the model, or at one visitor, gives."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from trailcast.schemas.outputs import Chance, Interest, NextAction
 
@@ -23,14 +23,14 @@ class PathOutlook(Outlook):
 class Visitor(Outlook):
     """A visitor's latest session, oldest step first, and what follows it.
 
-    `last_seen` is in milliseconds since the epoch. `earlier_interests` holds the interests as they stood before each
-    of the latest steps, oldest first.
+    `last_seen` is in milliseconds since the epoch. `earlier_interests`, if asked for, holds the interests as they
+    stood before each of the latest steps, oldest first.
     """
 
     last_seen: int
     path: list[str]
     interests: list[Interest]
-    earlier_interests: list[list[Interest]]
+    earlier_interests: NotRequired[list[list[Interest]]]
 
 
 class Node(TypedDict):

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from trailcast.pipeline import views
 from trailcast.pipeline.model import Model
+from trailcast.pipeline.shard import Shard
 from trailcast.schemas.api import NoQuery, PathQuery, Search, Status, UserQuery, WorkerStatus
 from trailcast.schemas.outputs import Contexts, DriftAlert
 from trailcast.schemas.views import Graph, PathOutlook, Visitor
@@ -34,7 +35,8 @@ class Answers:
         """
         # A user's devices may lie on any shards, so every worker is asked.
         own, (others, silent) = await asyncio.gather(
-            self.own_search(query), self._peers.ask(self._backend.peers, OWN_SEARCH, Search, id=query.id)
+            self.own_search(query),
+            self._peers.ask(self._backend.peers, OWN_SEARCH, Search, id=query.id, history=str(query.history)),
         )
         if visitor := views.latest(search.visitor for search in (own, *others)):
             return visitor
@@ -69,10 +71,12 @@ class Answers:
 
     async def own_search(self, query: UserQuery) -> Search:
         """For other workers: search this worker's shards alone."""
+
+        def search(shard: Shard) -> tuple[int, Visitor | None]:
+            return shard.index, views.visitor_of(shard, query.id, history=query.history)
+
         with suppress(UnavailableError):
-            found = dict(
-                await self._looks.on_each_shard(lambda shard: (shard.index, views.visitor_of(shard, query.id)))
-            )
+            found = dict(await self._looks.on_each_shard(search))
             return Search(list(found), views.latest(found.values()))
         return Search([], None)
 

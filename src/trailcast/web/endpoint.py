@@ -28,6 +28,6 @@ class Endpoint:
         given = {name: request.query.getall(name) for name in request.query}
         values = {name: each if name in self._lists or len(each) > 1 else each[0] for name, each in given.items()}
         try:
-            return msgspec.convert(values, self.query_type)
+            return msgspec.convert(values, self.query_type, strict=False)
         except msgspec.ValidationError as error:
             raise problem(web.HTTPBadRequest, f"bad query: {error}") from None

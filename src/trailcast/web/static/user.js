@@ -12,11 +12,12 @@ const input = find("#user-id");
 const lookUp = latestOnly("user", ({ answer, error }) => {
   find("#user-answer").replaceChildren(...(error ? [hint(error)] : describe(answer)));
 });
+const queryFor = (id) => Object.entries({ id, history: true });
 let shownId = null;
 
 export function showUser(id) {
   input.value = shownId = id;
-  return lookUp([["id", id]]);
+  return lookUp(queryFor(id));
 }
 
 /** Fills the panel, if the reader has not touched it. */
@@ -25,7 +26,7 @@ export function suggestUser(id) {
 }
 
 export async function followUser() {
-  if (shownId !== null && find("#follow").checked) await lookUp([["id", shownId]]);
+  if (shownId !== null && find("#follow").checked) await lookUp(queryFor(shownId));
 }
 
 function describe(user) {
