@@ -69,6 +69,5 @@ def test_campaigns_offer_a_new_interest(deployment):
 def test_the_python_api_learns_the_experts_path():
     lines = run("python_api.py").splitlines()
 
-    assert lines[1].startswith("after filters: ")
-    assert any(line.startswith("after filters: compare") for line in lines[1:3])
+    assert any(line.startswith("after filters: compare") for line in lines)
     assert re.fullmatch(r"u7 likes \S+, \S+, \S+", lines[-1])

@@ -16,3 +16,8 @@ def test_the_usual_port_gives_way_when_it_is_taken(site, port, monkeypatch):
     with site.server(port=None) as other:
         assert other != port
         assert get(other, "/").status == 200
+
+
+def test_an_overlong_address_is_refused_and_not_logged(port, caplog):
+    assert get(port, "/api/user", id="x" * 9000).status == 400
+    assert caplog.records == []

@@ -1,11 +1,13 @@
 """The one HTTP server of a process."""
 
 import ipaddress
+import logging
 import socket
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.http import HttpSettings
@@ -14,6 +16,10 @@ from trailcast.web.guard import Guard, add_headers
 USUAL_PORT = 6066
 _ANY_FREE_PORT = 0
 _SHUTDOWN_SECONDS = 1
+
+# A malformed request gets its 400. Its traceback would let anyone fill the log, and may quote a user's id.
+log = logging.getLogger(__name__)
+log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 
 @asynccontextmanager
@@ -25,7 +31,7 @@ async def serving(settings: HttpSettings, routes: Iterable[web.AbstractRouteDef]
         app.on_response_prepare.append(add_headers)
         app.add_routes(routes)
         # No access log: the addresses hold user ids.
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
+        runner = web.AppRunner(app, logger=log, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
         await runner.setup()
         try:
             await web.SockSite(runner, listener).start()
