@@ -37,6 +37,7 @@ def test_the_terminal_and_the_json_tell_the_same_verdict(shop):
     assert (results["paper"]["sessions"], results["paper"]["repeats"]) == (800, 4)
     assert [score["predictor"] for score in results["next_click"]] == ["mixture", "first-order", "ctw", "pst"]
     assert [outcome["name"] for outcome in results["intent"]] == ["end_probability", "buy"]
+    assert len(results["drift"]["detectors"]) == 4
     assert "<img" in result.stdout
     assert "\x9b" not in result.stdout
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import matplotlib
 from matplotlib.figure import Figure
 
-from trailcast.evaluation import figures, tables
+from trailcast.evaluation import drift_figures, figures, tables
+from trailcast.evaluation.drift import DriftComparison
 from trailcast.evaluation.paper import PaperResults
 from trailcast.evaluation.study import Study
 from trailcast.evaluation.tables import Table
@@ -28,6 +29,7 @@ def sections_of(study: Study) -> list[Section]:
             *([_contexts(study.paper)] if study.paper else []),
             *([_next_click(study)] if study.next_click else []),
             *([_intent(study)] if study.intent else []),
+            *([_drift(study.drift)] if study.drift else []),
         ]
 
 
@@ -68,3 +70,11 @@ def _intent(study: Study) -> Section:
     )
     plots = {f"Calibration: {outcome_name(outcome)}": figures.outcome_calibration(outcome) for outcome in study.intent}
     return Section("Intent", method, [tables.intent_table(study.intent)], plots)
+
+
+def _drift(drift: DriftComparison) -> Section:
+    method = (
+        f"The last {drift.watched_events} events of {drift.spliced_visitors:,} visitors were replaced by someone "
+        f"else's, and those of {drift.untouched_visitors:,} were left alone. Each detector then ran over that log."
+    )
+    return Section("Changes of interest", method, [tables.drift_table(drift)], drift_figures.figures(drift))

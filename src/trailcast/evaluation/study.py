@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from trailcast.errors import TrailcastError
+from trailcast.evaluation.drift import DriftComparison, compare_detectors
 from trailcast.evaluation.live import NextClick, Outcome, score_intent, score_next_click
 from trailcast.evaluation.paper import PaperResults, run_protocol
 from trailcast.evaluation.recording import log_of, record, with_model
@@ -47,6 +48,7 @@ class Study:
     """The configured predictor, then each of the paper's with no context."""
     intent: list[Outcome]
     live_contexts: Contexts
+    drift: DriftComparison | None
     version: int = VERSION
 
 
@@ -72,7 +74,9 @@ def study(
 
     paper = run_protocol(log, settings, plan.max_sessions, plan.repeats, plan.seed, begin)
     intent = score_intent(log, recording.forecasts, settings)
-    return Study(facts, plan, paper, [score for score in scores if score], intent, recording.contexts)
+    begin("Comparing drift detectors")
+    drift = compare_detectors(batches, settings, plan.seed)
+    return Study(facts, plan, paper, [score for score in scores if score], intent, recording.contexts, drift)
 
 
 def _configured(settings: Settings) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from trailcast.evaluation.drift import DriftComparison
 from trailcast.evaluation.live import FLAGGED_SHARE, NextClick, Outcome
 from trailcast.evaluation.metrics import Estimate
 from trailcast.evaluation.paper import Comparison, Context, PaperResults
@@ -104,6 +105,23 @@ def usefulness_table(contexts: Contexts) -> Table:
     ]
     note = "First-order accuracy as a worker publishes it. A useful context gains, and none of its categories loses."
     return Table("Usefulness, measured live", note, ["Context", "Local", "Global", "Useful"], rows)
+
+
+def drift_table(drift: DriftComparison) -> Table:
+    rows = []
+    for result in drift.detectors:
+        caught, delay = result.caught_at_5_percent_false_alarms, result.median_delay_events
+        shares = [
+            f"{share:.1%}" for share in (caught, result.alerted_spliced, result.alerted_untouched, result.accuracy)
+        ]
+        rows.append(_cells(result.detector, *shares, "–" if delay is None else f"{delay:g}"))
+    note = (
+        "Caught is at the score that 5% of untouched visitors pass. The rest are at each detector's own threshold. "
+        "Accuracy is the share of spliced visitors whose alert names their new main topic. Delay is the median "
+        "number of events."
+    )
+    columns = ["Detector", "Caught", "Spliced, alerted", "Untouched, alerted", "Accuracy", "Delay"]
+    return Table("Drift detectors", note, columns, rows)
 
 
 def _cells(*values: str | float) -> list[Cell]:

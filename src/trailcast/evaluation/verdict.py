@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from trailcast.evaluation.drift import DriftComparison
 from trailcast.evaluation.live import LEAVING, NextClick, Outcome
 from trailcast.evaluation.paper import FEWEST_SESSIONS, Context, PaperResults
 from trailcast.evaluation.study import Input, Study
@@ -17,7 +18,7 @@ class Verdict:
 
 def verdict_of(study: Study) -> Verdict:
     intent = [*map(_on_outcome, study.intent)] or ["The log spans too little time to show where its sessions end."]
-    findings = [*_on_contexts(study.paper), *_on_next_click(study.next_click), *intent]
+    findings = [*_on_contexts(study.paper), *_on_next_click(study.next_click), *intent, _on_drift(study.drift)]
     return Verdict(_headline(study.paper), findings, _basis(study.input))
 
 
@@ -66,6 +67,19 @@ def _on_outcome(outcome: Outcome) -> str:
     return (
         f"For {outcome_name(outcome)}, log-loss is {abs(change):.1%} {'lower' if change < 0 else 'higher'} than with "
         f"a rate for each action, and stated chances are {100 * outcome.model.calibration.error:.1f} points off."
+    )
+
+
+def _on_drift(drift: DriftComparison | None) -> str:
+    if not drift:
+        return "Too few visitors have a long history to test drift alerts on."
+    caught = {result.detector: result.caught_at_5_percent_false_alarms for result in drift.detectors}
+    default = caught.pop("default")
+    rival = max(caught, key=lambda detector: caught[detector])
+    rate = "" if drift.alerts_a_day is None else f", or {drift.alerts_a_day:,.1f} a day"
+    return (
+        f"At 5% false alarms, the default drift detector catches {default:.0%} of planted changes of interest, "
+        f"against {caught[rival]:.0%} for {rival}. The log itself raises {drift.alerts_in_log:,} alerts{rate}."
     )
 
 

@@ -27,7 +27,7 @@ from trailcast.models.predictors.suffixes import (
 )
 from trailcast.models.trail import Steps
 
-PSEUDO_COUNTS = 12
+PSEUDO_COUNTS = 32
 UNSEEN = 1e-6
 """The weight of an action that has never followed the last one."""
 _MAX_LOG_ODDS = 60.0
