@@ -89,12 +89,12 @@ def _devices_in_memory(shard: Shard, user_id: str) -> Records:
 
 def _describe(model: Model, state: Record) -> Visitor:
     trail = state["trail"]
-    return {
-        "last_seen": int(state["visit"]["last_time"]),
-        "path": _spell(model, trail["history"][: min(trail["length"], HISTORY)][::-1]),
+    return Visitor(
+        last_seen=int(state["visit"]["last_time"]),
+        path=_spell(model, trail["history"][: min(trail["length"], HISTORY)][::-1]),
         **_outlook(model, np.array([trail], TRAIL)),
-        "interests": _interests(model, state, 0),
-    }
+        interests=_interests(model, state, 0),
+    )
 
 
 def _interests(model: Model, state: Record, age: int) -> list[Interest]:
