@@ -22,15 +22,17 @@ EVERY = 4
 OVERLAPS = 7
 _CONSTANT, _WITH_HALF, _WITH_ALL, _OF_TASTES, _MOST_POSSIBLE, _DEPTH, _SIGNIFICANCE = range(OVERLAPS)
 _RIDGE = 0.02
-_FEWEST_HISTORIES = 32
+_FEWEST_HISTORIES = 8
+# The weight of significance while it cannot be fitted: when nothing is known, and once other evidence competes.
+_BOLD, _CAUTIOUS = 100, 30
 _PRIOR = -1.0
 # The most of their own overlap that a swapped history keeps.
 _MOST_KEPT = 0.6
 
 
-def first_weights() -> Floats:
+def first_weights(significance: float = _BOLD) -> Floats:
     weights = np.zeros(OVERLAPS, np.float32)
-    weights[[_CONSTANT, _WITH_HALF, _WITH_ALL, _MOST_POSSIBLE, _SIGNIFICANCE]] = -4, -5, -5, 10, 100
+    weights[[_CONSTANT, _WITH_HALF, _WITH_ALL, _MOST_POSSIBLE, _SIGNIFICANCE]] = -4, -5, -5, 10, significance
     return weights
 
 
@@ -44,10 +46,10 @@ def weigh(user: Record, topics: Topics, weights: Floats, overlaps: Floats) -> fl
     return odds
 
 
-def refit(weights: Floats, histories: Records, topics: Topics, random: np.random.Generator) -> Floats:
+def refit(histories: Records, topics: Topics, random: np.random.Generator) -> Floats:
     histories = histories[histories["length"] >= MIN_STEPS]
     if len(histories) < _FEWEST_HISTORIES:
-        return weights
+        return first_weights(_CAUTIOUS)
     overlaps = np.zeros((len(histories), 2, OVERLAPS), np.float32)
     _measure_pairs(histories, random.permutation(len(histories)), topics, overlaps)
     overlaps[:, 1] += random.uniform(0, _MOST_KEPT, (len(histories), 1)) * (overlaps[:, 0] - overlaps[:, 1])

@@ -23,7 +23,7 @@ def refit(last: Arrays, histories: Records, sets: Records, edition: int) -> Arra
     held_out = [fit_topics(half["steps"]) for half in reversed(halves)]
     scorers = [scorer_from(last | topics, sets) for topics in held_out]
     models = _learn_from_splices(last, halves, scorers, random)
-    models["erosion"] = erosion.refit(last["erosion"], halves[0], scorers[0].topics, random)
+    models["erosion"] = erosion.refit(halves[0], scorers[0].topics, random)
     caught = _trial(halves[0], scorer_from(held_out[0] | models, sets), random)
     return fit_topics(histories["steps"]) | models | {"caught": caught, "edition": np.array([edition])}
 
@@ -47,4 +47,4 @@ def _trial(histories: Records, scorer: Scorer, random: np.random.Generator) -> F
     splices = make_splices(histories, min(len(histories), _TRIAL_PAIRS), random)
     clues = np.empty((len(splices.length), CLUES, WIDTH), np.float32)
     peaks = replay(splices, histories, scorer, clues, _TRIAL_LEAD).peak[1::2]
-    return (peaks[:, None] >= threshold.LEVELS).mean(axis=0, dtype=np.float32)
+    return np.asarray((peaks[:, None] >= threshold.LEVELS).mean(axis=0, dtype=np.float32))

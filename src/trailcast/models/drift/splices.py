@@ -72,7 +72,7 @@ def _replay(
         if segment % 2 == 0:
             _rewind(host, age + leads[segment], user)
             users[segment + 1] = user
-        old_steps = user.length + 0
+        old_steps = user.length + 0  # an int64, as in the live call, so that `score_step` is compiled once
         out.group[segment] = two_hsmms.group_of(user)
         for place in range(-leads[segment], splices.length[segment]):
             step = np.int64(splices.steps[segment, place] if place >= 0 else host.steps[age - 1 - place])
