@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from trailcast.models.drift.refit import rehearse_refit
 from trailcast.pipeline import views, visitor
 from trailcast.pipeline.counts import entries_of
 from trailcast.pipeline.model import COUNTS, Model
@@ -26,6 +27,7 @@ class _EmptyStore:
 
 
 def warm_up(settings: Settings) -> None:
+    rehearse_refit()
     model = Model(settings)
     shard = Shard(model, _EmptyStore())
     event = {"record": 0, "visitor": "a", "stated_time": 0, "behaviour": 0, "navigation": True, "from_url": False}

@@ -3,9 +3,10 @@
 import numpy as np
 
 from trailcast.models.arrays import Arrays, Floats, Records
-from trailcast.models.drift import erosion, segments, threshold, two_hsmms
+from trailcast.models.drift import background, erosion, segments, steps, threshold, two_hsmms
 from trailcast.models.drift.clues import CLUES, HSMM_DEVIATION
-from trailcast.models.drift.score import Scorer, scorer_from
+from trailcast.models.drift.history import HISTORY
+from trailcast.models.drift.score import Scorer, first_fit, scorer_from
 from trailcast.models.drift.splices import make_splices, replay
 from trailcast.models.drift.topics import fit_topics
 from trailcast.models.lanes import WIDTH
@@ -26,6 +27,13 @@ def refit(last: Arrays, histories: Records, sets: Records, edition: int) -> Arra
     models["erosion"] = erosion.refit(halves[0], scorers[0].topics, random)
     caught = _trial(halves[0], scorer_from(held_out[0] | models, sets), random)
     return fit_topics(histories["steps"]) | models | {"caught": caught, "edition": np.array([edition])}
+
+
+def rehearse_refit() -> None:
+    """Refit on a few made-up histories, so that every compiled part is ready."""
+    histories = np.zeros(FEWEST_HISTORIES, HISTORY)
+    histories["length"], histories["steps"] = erosion.MIN_STEPS, steps.pack(1 << 40, steps.NEW_SESSION, 1)
+    refit(first_fit(), histories, background.empty_sets(), 0)
 
 
 def _learn_from_splices(
