@@ -24,7 +24,7 @@ TICKS = 20
 
 
 @pytest.fixture(scope="module")
-def fragile_broker(kafka_installed, tmp_path_factory):
+def fragile_broker(kafka_installed, compiled, tmp_path_factory):
     with Broker(tmp_path_factory.mktemp("chaos"), {"group.min.session.timeout.ms": 1000}) as broker:
         yield broker
 
