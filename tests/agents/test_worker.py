@@ -175,7 +175,7 @@ def test_a_seeded_deployment_goes_on_where_the_history_ends(deployment):
 
 def test_forgetting_erases_the_user_from_the_changelog(deployment):
     deployment.create_topic(deployment.clicks, 2)
-    deployment.produce([click(user, "home", 1) for user in ("ann", "bob")])
+    deployment.produce([click(user, "home", int(time.time() * 1000)) for user in ("ann", "bob")])
     worker = deployment.start()
     deployment.read("predictions", 2)
     assert deployment.run("forget", "ann", "--broker", deployment.address).returncode == 0
@@ -183,7 +183,7 @@ def test_forgetting_erases_the_user_from_the_changelog(deployment):
     worker.stop()
 
     shutil.rmtree(worker.state)
-    deployment.produce([click(user, "cart", 2) | {"timestamp": int(time.time() * 1000)} for user in ("ann", "bob")])
+    deployment.produce([click(user, "cart", int(time.time() * 1000)) for user in ("ann", "bob")])
     deployment.start()
     deployment.read("predictions", 4)
     assert deployment.counts() == {("home", "cart"): 1}

@@ -16,6 +16,7 @@ import faust
 from aiokafka.errors import KafkaError
 from faust.app.base import BootStrategy
 from faust.types import TP, StreamT
+from mode.threads import WorkerThread
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings import Settings
@@ -40,6 +41,14 @@ class Assignment:
 class _Services(BootStrategy):
     def server(self) -> list[Any]:
         return [self.app.consumer, self.app.agents]
+
+
+class _DaemonThread(WorkerThread):
+    """For Faust's consumer, which would hold up the exit for as long as a broker does not answer."""
+
+    def start(self) -> None:
+        self.daemon = True
+        super().start()
 
 
 class App(faust.App):
@@ -91,6 +100,7 @@ class App(faust.App):
             self._revoke()
             await self._in_consumer_thread(lambda consumer: consumer._coordinator.request_rejoin())
         else:
+            self._consumer_thread.Worker = _DaemonThread
             self.flow_control.resume()
             await self.start()
             await self.consumer.subscribe([self._inbox])

@@ -83,7 +83,7 @@ class Cluster:
                     found[partition] = offset
             if not found.keys() >= set(asked):
                 await self.back_off()
-        return found
+        return {partition: found[partition] for partition in wanted}
 
     def leader_of(self, partition: TopicPartition) -> int:
         leader = self.client.cluster.leader_for_partition(partition)
