@@ -1,5 +1,6 @@
 import hashlib
 import random
+import time
 
 import msgspec
 import pytest
@@ -26,7 +27,7 @@ from trailcast.pipeline.visitor import VISITOR
 from trailcast.schemas.outputs import Prediction
 from trailcast.schemas.settings import Settings, load_settings
 from trailcast.schemas.state import FORMAT_VERSION, Changes
-from trailcast.streams.local import LocalRun, forget_in
+from trailcast.streams.local import LocalRun
 from trailcast.streams.store import Store
 
 
@@ -153,7 +154,8 @@ def test_a_forgotten_person_is_gone_from_every_device_and_does_not_return(tmp_pa
     devices = path("ann", "ab", anonymous_id="phone") + path("bob", "ab", anonymous_id="tablet")
     with LocalRun(Settings(), tmp_path) as run:
         feed(run, devices + path("ann", "ab", anonymous_id="tablet") + path("ann", "ab"))
-    assert forget_in(tmp_path, ["ann"], START + DAY) == 3
+    with LocalRun(Settings(), tmp_path) as run:
+        assert run.forget(["ann"]) == 3
     assert not any(b"phone" in file.read_bytes() for file in tmp_path.iterdir() if file.suffix in (".sst", ".log"))
     with LocalRun(Settings(), tmp_path) as run:
         late = [
@@ -164,12 +166,14 @@ def test_a_forgotten_person_is_gone_from_every_device_and_does_not_return(tmp_pa
         assert run.process(batch(late))[0].drops == {"forgotten": 3}
         run.save()
         assert [key for key, _ in run.store.items("users")] == [b"tablet"]
-        assert len(feed(run, [click("ann", "a", 2 * DAY)])) == 1
+        assert len(feed(run, [click("ann", "a") | {"timestamp": time.time_ns() // 10**6 + 1000}])) == 1
 
 
 def test_forgetting_reaches_a_user_who_is_only_in_memory(run):
-    feed(run, path("ann", "ab", anonymous_id="phone"))
+    feed(run, path("ann", "abcd" * 10, anonymous_id="phone"))
+    assert run.model.drift.learned()["sample"].any()
     assert run.shard.forget(["ann"], NOW) == 1
+    assert not run.model.drift.learned()["sample"].any()
     run.save()
     assert views.visitor_of(run.shard, "phone") is None
 

@@ -1,6 +1,5 @@
 """`trailcast forget`."""
 
-import time
 from pathlib import Path
 from typing import TextIO
 
@@ -27,7 +26,7 @@ def forget(
         raise click.UsageError("Give at least one id, or --from-file.")
     from trailcast.schemas.settings import load_settings
     from trailcast.streams import folders
-    from trailcast.streams.local import forget_in
+    from trailcast.streams.local import LocalRun
 
     if state is None:
         from trailcast.streams.kafka.inbox import request_forget
@@ -37,5 +36,6 @@ def forget(
     elif folders.is_workers(state):
         raise TrailcastError(f"{state} is a worker's copy of the changelog, which would bring them back: use --broker")
     else:
-        erased = forget_in(folders.existing_store(state), people, time.time_ns() // 1_000_000)
+        with LocalRun(load_settings(config), folders.existing_store(state)) as run:
+            erased = run.forget(people)
         click.echo(f"Erased {erased:,} profile(s) for {len(people):,} id(s).")

@@ -38,10 +38,11 @@ EVIDENCE = 0
 
 # The kinds of row, held in the two lowest bits of its key, and how much of its weight each loses with every visit.
 FIRST_ORDER, SLOW, QUICK = range(3)
-FADE = np.array([1 / 8192, 1 / 8192, 1 / 48], np.float32)
+FADE = np.array([1 / 8192, 1 / 8192, 1 / 24], np.float32)
 _KIND_BITS = 3
 _TICKS_PER_VISIT = 16
 _LOOK_AHEAD = 8
+_NEARLY_ALL = 0.97
 _WEAR = 0.97
 
 
@@ -89,6 +90,14 @@ def kind_of(row: Key) -> Key:
 def row_of(counts: Counts, key: Key) -> Record:
     """The row, or an empty one."""
     return counts.rows[find(counts.rows, key)]
+
+
+@inner
+def lists_nearly_all(row: Record) -> bool:
+    listed = np.float32(0)
+    for place in range(BEST):
+        listed += row.weights[place]
+    return bool(listed >= row.total * _NEARLY_ALL)
 
 
 @inner

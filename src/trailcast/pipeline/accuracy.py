@@ -42,5 +42,5 @@ def _score(visitors: Records, slots: Ints, steps: Steps, offers: Offers, sums: I
         if steps.moved[event] and steps.before[event].length > 0:
             sums[_SCORED] += 1
             sums[_HITS] += visit.guess == steps.after[event].history[0]
-            sums[_FIRST_ORDER_HITS] += offers.first_order_hit[event]
-        visit.guess = offers.actions[event, 0]
+            sums[_FIRST_ORDER_HITS] += visit.first_order_guess == steps.after[event].history[0]
+        visit.guess, visit.first_order_guess = offers.actions[event, 0], offers.first_order[event]

@@ -1,25 +1,25 @@
 """Named arrays as stored records, cut into pieces that each fit a Kafka record."""
 
 import io
-import zipfile
 from collections.abc import Mapping
 
 import numpy as np
+import pyarrow as pa
 
 from trailcast.models.arrays import Arrays
 from trailcast.schemas.state import MAX_VALUE_BYTES, Row
 
+_CODEC = "lz4"
 _PIECE_BYTES = MAX_VALUE_BYTES - 1
 
 
 def to_rows(name: bytes, arrays: Arrays) -> list[Row]:
     """The pieces of a NumPy archive. Each starts with their number, so that those of a longer past are ignored."""
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for key, array in arrays.items():
-            with archive.open(f"{key}.npy", "w") as member:
-                np.save(member, array, allow_pickle=False)
-    data = file.getvalue()
+    np.savez(file, allow_pickle=False, **arrays)
+    with pa.CompressedOutputStream(packed := pa.BufferOutputStream(), _CODEC) as stream:
+        stream.write(file.getbuffer())
+    data = packed.getvalue().to_pybytes()
     pieces = [data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES)]
     return [(b"%s/%d" % (name, index), bytes([len(pieces)]) + piece) for index, piece in enumerate(pieces)]
 
@@ -28,7 +28,7 @@ def from_rows(name: bytes, rows: Mapping[bytes, bytes]) -> Arrays | None:
     if (first := rows.get(name + b"/0")) is None:
         return None
     data = b"".join(rows[b"%s/%d" % (name, index)][1:] for index in range(first[0]))
-    with np.load(io.BytesIO(data), allow_pickle=False) as archive:
+    with np.load(io.BytesIO(pa.input_stream(pa.py_buffer(data), _CODEC).read()), allow_pickle=False) as archive:
         return dict(archive)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from trailcast.compiled import compiled
-from trailcast.models.arrays import Ints, Keys, Records
+from trailcast.models.arrays import Ints, Keys, Record, Records
 from trailcast.models.keys import keys_of
 from trailcast.models.table import Table, claim
 from trailcast.pipeline.users import Users, device_of
@@ -32,8 +32,8 @@ class Erasure:
         self._cursor = b""
         self._next_sweep = 0
 
-    def forget(self, ids: Sequence[str], now: int) -> int:
-        """Erase each id's rows, on all of a user's devices. Returns how many there were."""
+    def forget(self, ids: Sequence[str], now: int) -> list[Record]:
+        """Erase each id's rows, on all of a user's devices. Returns what they held."""
         keys, named = set(keys_of(pa.array(ids, pa.string())).tolist()), {name.encode() for name in ids}
         stored = ((row_key, *last_time_and_owner(value)) for row_key, value in self._store.items("users"))
         found = {
@@ -41,6 +41,7 @@ class Erasure:
             for row_key, last_time, owner in chain(stored, self._users.in_memory())
             if owner in keys or device_of(row_key) in named
         }
+        erased = [self._users.peek(row_key) for row_key in found]
         self._users.discard(set(found))
         self._changes.users += [(row_key, None) for row_key in found]
         # A guest's row key hashes to no device's key, so the device that they shared stays in use.
@@ -48,7 +49,7 @@ class Erasure:
         time = max([now, *found.values()])
         self._mark(marked, np.full(len(marked), time))
         self._changes.model += [(_MARKER_PREFIX + b"%d" % key, b"%d" % time) for key in marked]
-        return len(found)
+        return erased
 
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()

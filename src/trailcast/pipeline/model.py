@@ -180,10 +180,10 @@ class Model:
                 name = key.rpartition(b"/")[0]
                 self._adopt(name.removeprefix(b"fitted/").decode(), blobs.from_rows(name, self._fitted_pieces))
 
-    def learned_rows(self, now: int, *, final: bool) -> list[Row]:
+    def learned_rows(self, now: int, *, at_once: bool) -> list[Row]:
         """The weights that are learned online, if it is time to save them. Any one shard may keep them."""
-        is_due = final or now - self._learned_saved_at >= _SAVE_LEARNED_MS
-        if not is_due or self.events == self._learned_from:
+        is_due = self.events != self._learned_from and now - self._learned_saved_at >= _SAVE_LEARNED_MS
+        if not (is_due or at_once):
             return []
         self._learned_from, self._learned_saved_at = self.events, now
         arrays = {name + key: array for name, part in self._learners().items() for key, array in part.learned().items()}

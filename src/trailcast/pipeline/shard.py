@@ -54,7 +54,7 @@ class Shard:
         self._questions = Pending.empty()
         self._latest = np.zeros((2, sessions.CLOCK_VISITORS), np.int64)
         self._goals = text_of(pa.array(settings.model.goals, pa.string()))
-        self._now = 0
+        self._now, self._has_forgotten = 0, False
 
     def step(self, events: Events, now: int) -> Outputs:
         """Learn from up to `MAX_BATCH` events in order, and answer each. `now` is the wall clock, in milliseconds."""
@@ -102,7 +102,11 @@ class Shard:
 
     def forget(self, ids: Sequence[str], now: int) -> int:
         """Erase these users or devices. Returns how many of this shard's rows they had."""
-        return self._erasure.forget(ids, now)
+        erased = self._erasure.forget(ids, now)
+        for visitor in erased:
+            self.model.drift.forget(visitor["interests"])
+        self._has_forgotten = True
+        return len(erased)
 
     @property
     def needs_checkpoint(self) -> bool:
@@ -119,8 +123,8 @@ class Shard:
             for name, journal in self._journals.items():
                 changes.model += journal.checkpoint(news[name])
                 self.model.last_deltas[name, self.index] = journal.last_delta
-            changes.model += self._unsaved + self.model.learned_rows(self._now, final=final)
-        self._unsaved = []
+            changes.model += self._unsaved + self.model.learned_rows(self._now, at_once=final or self._has_forgotten)
+        self._unsaved, self._has_forgotten = [], False
         return changes
 
     def _record_names(self, events: Events, arrivals: Arrivals, placed: Placed) -> None:

@@ -21,6 +21,7 @@ from trailcast.schemas.state import Row, StoredState
 _PLACE = np.dtype([("key", "i8"), ("slot", "i8")])
 _SEPARATOR = b"\xff"  # occurs in no UTF-8 text
 _LOOK_AHEAD = 8
+_HEADROOM = 8192
 _FREE = -1
 
 
@@ -108,7 +109,7 @@ class Users:
         self._places.reserve(more)
         if len(self._free) < more:
             # Pages that are never touched take no memory, so the whole capacity is asked for at once.
-            held, size = len(self.rows), max(len(self.rows), self._capacity) + 2 * more + 1024
+            held, size = len(self.rows), max(len(self.rows), self._capacity) + 2 * max(more, _HEADROOM)
             rows = np.zeros(size, VISITOR)
             rows.view(np.uint8)[: self.rows.nbytes] = self.rows.view(np.uint8)
             self.rows, self._last_used = rows, np.pad(self._last_used, (0, size - held))

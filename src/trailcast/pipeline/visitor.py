@@ -22,6 +22,7 @@ VISIT = np.dtype(
         ("started", "i8"),
         ("step_times", "i8", STRAGGLER_STEPS),  # of the latest steps, newest first
         ("guess", "i8"),  # the last prediction's first choice
+        ("first_order_guess", "i8"),
         ("events", "i8"),
         ("fingerprints", "i8", WIDTH),  # of the latest events, to know a duplicate by
         ("parked", "i8", (PARKED_SESSIONS, 4)),  # sessions that may yet go on: named, started, last time, last action

@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Self
 
 from trailcast.errors import TrailcastError
-from trailcast.pipeline.erasure import Erasure
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import Outputs
 from trailcast.pipeline.shard import MAX_BATCH, Shard
-from trailcast.pipeline.users import Users
 from trailcast.schemas.events import Events
 from trailcast.schemas.settings import Settings
 from trailcast.schemas.state import ID_KEY, Changes, Row
@@ -61,6 +59,13 @@ class LocalRun:
         changes.local += notes
         self.store.write(changes)
 
+    def forget(self, ids: Sequence[str]) -> int:
+        """Erase people, down to the files on disk. Returns how many profiles they had."""
+        erased = self.shard.forget(ids, time.time_ns() // 1_000_000)
+        self.save()
+        self.store.compact()
+        return erased
+
     def __enter__(self) -> Self:
         return self
 
@@ -70,13 +75,3 @@ class LocalRun:
                 self.save(final=True)
         finally:
             self.close()
-
-
-def forget_in(state: Path, ids: Sequence[str], now: int) -> int:
-    """Erase people from a replay's state, down to the files on disk. Returns how many rows they had."""
-    with Store(state) as store:
-        erasure = Erasure(store, Users(store, 0))
-        erased = erasure.forget(ids, now)
-        store.write(erasure.take_changes())
-        store.compact("users")
-    return erased

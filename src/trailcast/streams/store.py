@@ -66,11 +66,11 @@ class Store:
                     batch.put(key, value)
         self._db.write(batch)
 
-    def compact(self, table: TableName) -> None:
-        """Rewrite a table's files and drop the write-ahead log, so that what was deleted is gone from the disk."""
+    def compact(self) -> None:
+        """Rewrite the files and drop the write-ahead log, so that what was deleted is gone from the disk."""
         for each in (self._db, *self._tables.values()):
             each.flush()
-        self._tables[table].compact_range(None, None)
+            each.compact_range(None, None)
 
     def clear(self) -> None:
         """Erase everything, to rebuild from the changelog."""

@@ -94,6 +94,11 @@ class DriftDetector:
         """The visitor's interest weights, heaviest first, as they stood `age` steps ago; none if that is forgotten."""
         return self._interests.ago(user, self._learned.sets, age)
 
+    def forget(self, user: Record) -> None:
+        """Drop the copies of a visitor's history that refits would learn from."""
+        histories = self._learned.sample.view(history.HISTORY).ravel()
+        self._learned.sample[histories["lot"] == user["lot"]] = 0
+
     def learned(self) -> Arrays:
         return {name: array.view(np.uint8).copy() for name, array in self._learned._asdict().items()}
 

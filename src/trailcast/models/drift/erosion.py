@@ -7,7 +7,6 @@ weighs the overlaps. It learns from visitors whose distant past is partly swappe
 import math
 
 import numpy as np
-from scipy.special import expit
 
 from trailcast.compiled import compiled, inner
 from trailcast.models.arrays import Floats, Ints, Record, Records
@@ -60,7 +59,7 @@ def _regress(inputs: Floats, labels: Ints) -> Floats:
     """Logistic regression with a ridge, by Newton's method."""
     weights = np.zeros(inputs.shape[1])
     for _ in range(8):
-        chances = expit(inputs @ weights)
+        chances = (1 + np.tanh(inputs @ weights / 2)) / 2
         curvature = (inputs.T * chances * (1 - chances)) @ inputs + _RIDGE * np.eye(len(weights))
         weights -= np.linalg.solve(curvature, inputs.T @ (chances - labels) + _RIDGE * weights)
     return weights.astype(np.float32)

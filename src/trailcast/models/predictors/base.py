@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from trailcast.compiled import inner
-from trailcast.models.arrays import Flags, Floats, Key, Keys, Record
+from trailcast.models.arrays import Floats, Key, Keys, Record
 from trailcast.models.contexts.usefulness import Scores, score_guesses
 from trailcast.models.counts import Counts, apply_noted, category_row, first_order_row, note, row_of
 from trailcast.models.lanes import WIDTH, Lanes, first_equal, largest, matches, total
@@ -39,12 +39,12 @@ class Offers(NamedTuple):
 
     actions: Keys
     probabilities: Floats
-    first_order_hit: Flags
-    """Whether a plain first-order model would have guessed this event: the baseline for live accuracy."""
+    first_order: Keys
+    """A plain first-order model's first choice: the baseline for live accuracy."""
 
     @classmethod
     def empty(cls, events: int, top: int) -> "Offers":
-        return cls(np.zeros((events, top), np.int64), np.zeros((events, top), np.float32), np.zeros(events, np.bool_))
+        return cls(np.zeros((events, top), np.int64), np.zeros((events, top), np.float32), np.zeros(events, np.int64))
 
 
 class Predictor(Learner, Protocol):
@@ -59,7 +59,7 @@ def context_row(knowledge: Knowledge, trail: Record, context: int) -> Key:
 
 
 @inner
-def observe(knowledge: Knowledge, steps: Steps, event: int, offers: Offers) -> None:
+def observe(knowledge: Knowledge, steps: Steps, event: int) -> None:
     """Learn a step's popularity and its first-order counts, global and by context, and apply all that was noted."""
     before, after, weight = steps.before[event], steps.after[event], steps.weight[event]
     counts, action = knowledge.counts, after.history[0]
@@ -67,7 +67,7 @@ def observe(knowledge: Knowledge, steps: Steps, event: int, offers: Offers) -> N
     visit(knowledge.names, action, after.topic, steps.witness[event], weight)
     if before.length > 0:
         shared_row = first_order_row(before.history[0])
-        offers.first_order_hit[event] = shared_hit = row_of(counts, shared_row).actions[0] == action
+        shared_hit = row_of(counts, shared_row).actions[0] == action
         note(counts, shared_row, action, 1, weight)
         for context in range(MAX_CONTEXTS):
             if before.contexts[context] != 0:
@@ -82,6 +82,7 @@ def observe(knowledge: Knowledge, steps: Steps, event: int, offers: Offers) -> N
 @inner
 def offer(knowledge: Knowledge, candidates: Keys, chances: Lanes, trail: Record, offers: Offers, event: int) -> None:
     """List the likeliest candidates. One that few have taken may be a private link: only they are offered it."""
+    offers.first_order[event] = row_of(knowledge.counts, first_order_row(trail.history[0])).actions[0]
     chances = chances - 2 * matches(candidates, 0)
     listed = 0
     while listed < offers.actions.shape[1]:

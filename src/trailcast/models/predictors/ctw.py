@@ -49,7 +49,7 @@ def _step(tree: Tree, knowledge: Knowledge, steps: Steps, offers: Offers) -> Non
             _note_evidence(tree, knowledge.counts, depth, before.history[0], after.history[0], steps.weight[event])
             note_path(tree, knowledge.counts, depth, steps, event)
         if steps.moved[event]:
-            observe(knowledge, steps, event, offers)
+            observe(knowledge, steps, event)
         if predicts(after, offers):
             _predict(tree, knowledge, after, offers, event)
 

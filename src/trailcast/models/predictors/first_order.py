@@ -25,7 +25,7 @@ def _step(tree: Tree, knowledge: Knowledge, steps: Steps, offers: Offers) -> Non
     for event in range(len(steps.after)):
         trail = steps.after[event]
         if steps.moved[event]:
-            observe(knowledge, steps, event, offers)
+            observe(knowledge, steps, event)
         if predicts(trail, offers):
             find_path(tree, knowledge, trail)
             chances = listed_chances(tree, shortest_suffix(tree, knowledge, trail))

@@ -39,7 +39,7 @@ def _step(tree: Tree, knowledge: Knowledge, steps: Steps, offers: Offers) -> Non
         if learns(steps, event):
             note_path(tree, knowledge.counts, find_path(tree, knowledge, steps.before[event]), steps, event)
         if steps.moved[event]:
-            observe(knowledge, steps, event, offers)
+            observe(knowledge, steps, event)
         if predicts(trail, offers):
             chances = listed_chances(tree, _longest_suffix(tree, knowledge, trail))
             offer(knowledge, tree.candidates.actions, chances, trail, offers, event)

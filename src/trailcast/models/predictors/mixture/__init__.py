@@ -46,6 +46,7 @@ class Mixture:
         return {
             "weights": network.weights,
             "averages": network.averages,
+            "tastes": network.tastes,
             "squares": network.squares,
             "outcomes": self._parts.outcomes,
             "steps_seen": self._parts.steps_seen,
@@ -67,32 +68,34 @@ def _step(parts: _Parts, knowledge: Knowledge, steps: Steps, offers: Offers) -> 
         for is_real in range(0 if is_lesson else 1, 2):
             if is_real and steps.moved[event]:
                 note_step(knowledge.counts, before, after, steps.weight[event])
-                observe(knowledge, steps, event, offers)
-            _describe(knowledge, after if is_real else before, parts.evidence)
-            chances = forward(network, network.averages if is_real else network.weights, parts.evidence)
+                observe(knowledge, steps, event)
+            trail = after if is_real else before
+            chosen = _describe(knowledge, trail, parts.evidence)
+            chances = forward(network, network.averages if is_real else network.weights, parts.evidence, chosen, trail)
             if is_real:
                 chances = calibrated(parts.outcomes, chances, 1 - matches(candidates, 0))
                 offer(knowledge, candidates, chances, after, offers, event)
             else:
-                _learn(parts, chances, after.history[0], steps.weight[event])
+                _learn(parts, before, chances, after.history[0], steps.weight[event])
 
 
 @inner
-def _describe(knowledge: Knowledge, trail: Record, evidence: Evidence) -> None:
+def _describe(knowledge: Knowledge, trail: Record, evidence: Evidence) -> int:
     find_rows(knowledge, trail, evidence.sources)
-    choose_candidates(knowledge.counts, trail, evidence.sources, evidence.shortlist)
+    chosen = choose_candidates(knowledge.counts, trail, evidence.sources, evidence.shortlist)
     store(evidence.situation, 0, fill(0))
     describe_site(knowledge, evidence)
     describe_session(trail, evidence)
     describe_situation(trail, evidence)
+    return chosen
 
 
 @inner
-def _learn(parts: _Parts, chances: Lanes, action: Key, weight: float) -> None:
+def _learn(parts: _Parts, trail: Record, chances: Lanes, action: Key, weight: float) -> None:
     is_taken = matches(parts.evidence.candidates, action)
     claimed = largest(chances * (1 - matches(parts.evidence.candidates, 0)))
     note_outcome(parts.outcomes, claimed, total(chances * is_taken) >= claimed)
-    train(parts.network, parts.evidence, chances, min(first_equal(is_taken, 1), OTHER), weight)
+    train(parts.network, parts.evidence, trail, chances, min(first_equal(is_taken, 1), OTHER), weight)
 
 
 @inner

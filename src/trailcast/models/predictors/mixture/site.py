@@ -8,7 +8,7 @@ import numpy as np
 
 from trailcast.compiled import inner
 from trailcast.models.arrays import Keys, Record
-from trailcast.models.counts import Counts, weights_of
+from trailcast.models.counts import Counts, lists_nearly_all, weights_of
 from trailcast.models.lanes import WIDTH, Lanes, fill, load, matches, maximum, minimum, store, total
 from trailcast.models.maths import exp, log
 from trailcast.models.names import LASTING_STEPS, RECENT_STEPS, Names, entry_of
@@ -21,11 +21,10 @@ from trailcast.models.trail import FIRST_EXPLICIT, MAX_CONTEXTS, RANDOM, topic_t
 
 _NEAR_LOOKED_UP = 2
 """For the latest actions every candidate is looked up. For earlier ones, the row's list must do."""
-_NEARLY_ALL = 0.97
-_CERTAIN_SURPRISE = 12
+_CERTAIN_SURPRISE = 10
 """The log-likelihood ratio from which a change begins to be believed. At twice this, it fully is."""
 # The visits that a row needs before it counts as much as the model that it backs off to.
-_LATELY_DOUBT, _NEIGHBOUR_DOUBT, _NEAR_DOUBT, _CONTEXT_DOUBT = 4.0, 8.0, 16.0, 20.0
+_LATELY_DOUBT, _NEIGHBOUR_DOUBT, _NEAR_DOUBT, _CONTEXT_DOUBT = 6.0, 8.0, 16.0, 20.0
 _NEIGHBOURS = np.array(
     [(Feature.INTO, Source.INTO), (Feature.AFTER_TOPIC, Source.TOPIC), (Feature.AFTER_PREVIOUS, Source.PREVIOUS)]
 )
@@ -143,8 +142,9 @@ def _from_all_cells(
     counts: Counts, row: Record, evidence: Evidence, simpler: Lanes, doubt: float
 ) -> tuple[Lanes, Lanes]:
     """The row's probabilities and weights, with the candidates that it does not list looked up one by one."""
-    weights, listed = _listed_weights(row, evidence.candidates)
-    if listed < row.total * _NEARLY_ALL:
+    if lists_nearly_all(row):
+        weights = _listed_weights(row, evidence.candidates)[0]
+    else:
         weights = minimum(weights_of(counts, row, evidence.candidates, evidence.scratch), row.total)
     return _with_rest(evidence, (weights + simpler * doubt) / (row.total + doubt)), weights
 

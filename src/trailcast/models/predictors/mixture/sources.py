@@ -6,7 +6,7 @@ import numpy as np
 
 from trailcast.compiled import inner
 from trailcast.models.arrays import Ints, Record
-from trailcast.models.counts import BEST, Counts, first_order_row
+from trailcast.models.counts import BEST, Counts, first_order_row, lists_nearly_all
 from trailcast.models.predictors.base import Knowledge, context_row
 from trailcast.models.predictors.mixture import rows
 from trailcast.models.predictors.shortlist import Shortlist, clear, nominate, nominate_best
@@ -49,7 +49,7 @@ _SECOND_CHOICE = np.array(
 @inner
 def anticipate(knowledge: Knowledge, steps: Steps, event: int, sources: Ints) -> None:
     """Start fetching the rows that a coming event will count in and predict from. On a large site they are far."""
-    for trails in (steps.before, steps.after):
+    for trails in (steps.after, steps.before):
         _list_rows(knowledge, trails[event], sources)
         for key in sources:
             if key != 0:
@@ -65,7 +65,8 @@ def find_rows(knowledge: Knowledge, trail: Record, sources: Ints) -> None:
 
 
 @inner
-def choose_candidates(counts: Counts, trail: Record, sources: Ints, candidates: Shortlist) -> None:
+def choose_candidates(counts: Counts, trail: Record, sources: Ints, candidates: Shortlist) -> int:
+    """Returns how many there are."""
     clear(candidates)
     chosen = 0
     for age in range(3):
@@ -74,8 +75,11 @@ def choose_candidates(counts: Counts, trail: Record, sources: Ints, candidates: 
         chosen = nominate_best(candidates, chosen, counts.rows[sources[source]], limit)
     for age in range(3, 8):
         chosen = nominate(candidates, chosen, trail.history[age])
-    for source, limit in _SECOND_CHOICE:
+    first_order = counts.rows[sources[Source.ORDERS]]
+    is_enough = first_order.listed == BEST and lists_nearly_all(first_order)
+    for source, limit in _SECOND_CHOICE[: 1 if is_enough else len(_SECOND_CHOICE)]:
         chosen = nominate_best(candidates, chosen, counts.rows[sources[source]], limit)
+    return chosen
 
 
 @inner
