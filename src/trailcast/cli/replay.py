@@ -44,14 +44,15 @@ def replay(files: tuple[Path, ...], out: Path, state: Path | None, top: int | No
 def _lines(summary: "Summary", out: Path) -> Iterator[str]:
     if summary.resumed:
         yield "Resumed an unfinished replay. These figures are for the rest of it."
-    yield f"events       {summary.events:,} in {summary.seconds:.1f} s ({summary.events / summary.seconds:,.0f} a second)"
+    speed = summary.events / summary.seconds
+    yield f"events       {summary.events:,} in {summary.seconds:.1f} s ({speed:,.0f} a second)"
     yield f"predictions  {summary.predictions:,}" + (f" ({summary.late:,} for late events)" if summary.late else "")
     yield f"rejected     {_by_reason(summary.rejects)}"
     yield f"dropped      {_by_reason(summary.drops)}"
     yield f"drift alerts {summary.alerts:,}"
     if scored := summary.statistics["scored"]:
         top1, baseline = summary.statistics["top1"], summary.statistics["first_order_top1"]
-        yield f"accuracy     {top1:.1%} of {scored:,} next clicks were the first choice (first-order model: {baseline:.1%})"
+        yield f"accuracy     {top1:.1%} of {scored:,} next clicks guessed (first-order model: {baseline:.1%})"
     yield f"written to   {out}"
 
 

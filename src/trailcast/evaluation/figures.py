@@ -1,6 +1,7 @@
 """The report's plots. Each is small enough to be read on a phone."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +16,7 @@ _COLOURS = {"first-order": "#d98324", "ctw": "#2a9d8f", "pst": "#9b5de5"}
 _CHOSEN, _GUIDE = "#1f5fbf", "#8a94a3"
 _SPARSE_BIN = 20
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "figure.figsize": (4.6, 3.2),
     "figure.constrained_layout.use": True,
     "font.size": 9.5,

@@ -114,7 +114,7 @@ def weights_of(counts: Counts, row: Record, actions: Keys, scratch: Floats) -> L
     for lane in range(WIDTH):
         cell = counts.cells[find(counts.cells, combine(row.key, actions[lane]))]
         scratch[0, lane], scratch[1, lane] = cell.weight, _ticks_since(cell, row)
-    return load(scratch, 0) * exp(load(scratch, 1) * (FADE[kind_of(row.key)] / -_TICKS_PER_VISIT))
+    return load(scratch, 0) * exp(load(scratch, 1) * (_fade_of(row) / -_TICKS_PER_VISIT))
 
 
 @inner
@@ -146,6 +146,11 @@ def remaining(fade: float) -> float:
 
 
 @inner
+def _fade_of(row: Record) -> float:
+    return float(FADE[int(kind_of(row.key))])
+
+
+@inner
 def _ticks_since(cell: Record, row: Record) -> np.float32:
     return np.float32((np.int64(row.clock) - np.int64(cell.clock)) & 0xFFFFFFFF)
 
@@ -153,14 +158,14 @@ def _ticks_since(cell: Record, row: Record) -> np.float32:
 @inner
 def _faded(cell: Record, row: Record) -> float:
     ticks = _ticks_since(cell, row)
-    return float(cell.weight * remaining(ticks * FADE[kind_of(row.key)] * np.float32(1 / _TICKS_PER_VISIT)))
+    return float(cell.weight * remaining(ticks * _fade_of(row) * np.float32(1 / _TICKS_PER_VISIT)))
 
 
 @inner
 def _age(row: Record, action: Key, weight: float) -> None:
     if action != EVIDENCE:
         ticks = np.int64(weight * _TICKS_PER_VISIT)
-        kept = remaining(ticks * FADE[kind_of(row.key)] * np.float32(1 / _TICKS_PER_VISIT))
+        kept = remaining(ticks * _fade_of(row) * np.float32(1 / _TICKS_PER_VISIT))
         row.clock += ticks
         row.total *= kept
         for place in range(BEST):

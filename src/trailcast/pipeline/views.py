@@ -92,7 +92,7 @@ def _describe(model: Model, state: Record) -> Visitor:
     return Visitor(
         last_seen=int(state["visit"]["last_time"]),
         path=_spell(model, trail["history"][: min(trail["length"], HISTORY)][::-1]),
-        **_outlook(model, np.array([trail], TRAIL)),
+        **_outlook(model, np.array([trail], TRAIL)),  # type: ignore[typeddict-item]
         interests=_interests(model, state, 0),
     )
 

@@ -70,7 +70,7 @@ class Clusters:
         if events < self._refit_at or np.count_nonzero(self._sample["length"]) < _FEWEST_SESSIONS:
             return None
         self._refit_at = events + min(2 * events, _LONGEST_REFIT_INTERVAL)
-        return partial(fit, [actions[:length].copy() for length, actions in self._sample], self.fitted)
+        return partial(fit, [session["actions"][: session["length"]].copy() for session in self._sample], self.fitted)
 
     def adopt(self, fitted: Arrays) -> None:
         self.fitted = fitted
