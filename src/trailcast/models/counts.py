@@ -151,14 +151,14 @@ def _fade_of(row: Record) -> float:
 
 
 @inner
-def _ticks_since(cell: Record, row: Record) -> np.float32:
-    return np.float32((np.int64(row.clock) - np.int64(cell.clock)) & 0xFFFFFFFF)
+def _ticks_since(cell: Record, row: Record) -> float:
+    return float(np.float32((np.int64(row.clock) - np.int64(cell.clock)) & 0xFFFFFFFF))
 
 
 @inner
 def _faded(cell: Record, row: Record) -> float:
     ticks = _ticks_since(cell, row)
-    return float(cell.weight * remaining(ticks * _fade_of(row) * np.float32(1 / _TICKS_PER_VISIT)))
+    return float(cell.weight * remaining(float(ticks * _fade_of(row) * np.float32(1 / _TICKS_PER_VISIT))))
 
 
 @inner
