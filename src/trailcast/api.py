@@ -36,7 +36,7 @@ class Learned:
 
     accepted: int = 0
     late: int = 0
-    """Accepted events that were older than their visitor's last, and so taught nothing."""
+    """Accepted events that were too far out of order to teach anything."""
     dropped: Counter[str] = field(default_factory=Counter)
     rejects: Counter[str] = field(default_factory=Counter)
     predictions: list[Json] = field(default_factory=list, repr=False)

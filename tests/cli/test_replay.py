@@ -87,6 +87,13 @@ def test_a_bad_record_is_rejected_with_its_place_and_the_rest_go_on(tmp_path):
     assert "rejected     1" in summary
 
 
+def test_a_file_that_cannot_be_read_leaves_the_last_outputs_alone(tmp_path):
+    trailcast("replay", write(tmp_path / "events.jsonl", path("u", "ab")), "--out", tmp_path)
+    (tmp_path / "other.csv").write_text("user_id,colour\nu,red\n")
+    trailcast("replay", tmp_path / "other.csv", "--out", tmp_path, code=1)
+    assert len(lines(tmp_path)) == 2
+
+
 def test_counts_stay_text_in_a_spreadsheet(tmp_path):
     file = write(tmp_path / "events.jsonl", path("u", ["=1+1", 'a,"b"']))
     trailcast("replay", file, "--out", tmp_path / "out", "--state", tmp_path / "state")
@@ -110,6 +117,7 @@ def test_forget_takes_ids_and_a_list(tmp_path):
         ("replay events.jsonl --out out --config typo.toml", "model.tpo: there is no such setting"),
         ("replay events.jsonl --out out --config missing.toml", "missing.toml"),
         ("replay events.jsonl --out out --state busy", "in use"),
+        ("replay /dev/null --out out --state state", "not a regular file"),
         ("counts --state nowhere", "no trailcast state in nowhere"),
     ],
 )

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from tests.pipeline_support import NOW, batch, counts_in, feed, random_walks, true_counts
+from tests.pipeline_support import DAY, NOW, batch, click, counts_in, feed, random_walks, true_counts
 from trailcast.pipeline import journal, seed, views
 from trailcast.pipeline.model import MissedChanges, Model
 from trailcast.pipeline.shard import Shard
@@ -115,3 +115,10 @@ def test_a_replay_seeds_several_shards_with_its_counts_and_users(tmp_path):
             shard.step(batch([r for r in future if zlib.crc32(r["user_id"].encode()) % 3 == index]), NOW)
             store.write(shard.checkpoint())
         assert counts_in(*stores) == true_counts(records)
+
+
+def test_one_time_far_ahead_does_not_move_the_end_of_a_history(run):
+    records = random_walks(20, 5)
+    feed(run, [*records, click("odd", "a", 21 * DAY)])
+    run.save()
+    assert seed.history_end(run.store) == records[-1]["timestamp"]

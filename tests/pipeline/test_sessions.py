@@ -7,6 +7,7 @@ from tests.pipeline_support import (
     HOUR,
     MINUTE,
     SECOND,
+    START,
     batch,
     click,
     counts_of,
@@ -122,3 +123,27 @@ def test_a_runaway_visitor_does_not_take_over(run):
     feed(run, [click("robot", ["home", "trap"][step % 2], HOUR + step) for step in range(100_000)])
     assert views.predict_path(run.model, ["home"])["next"][0].action == "shop"
     assert counts_of(run)["home", "trap"] == 50_000
+
+
+def test_a_runaway_visitor_gains_nothing_by_changing_its_session_id(run):
+    feed(run, [record for user in range(200) for record in path(f"u{user}", ["home", "shop"], user * SECOND)])
+    feed(run, [click("robot", ["home", "trap"][n % 2], HOUR + n, session_id=str(n // 2)) for n in range(4000)])
+    assert views.predict_path(run.model, ["home"])["next"][0].action == "shop"
+
+
+def test_a_visitor_whose_first_time_is_weeks_ahead_is_not_late_for_weeks(run):
+    (outputs,) = run.process(batch([*crowd(), click("u", "odd", 20 * DAY), *path("u", "ab", MINUTE)]))
+    assert outputs.late == 0
+    assert counts_of(run) == {("x", "y"): 20, ("a", "b"): 1}
+
+
+def test_a_repeated_late_event_counts_once(run):
+    late = click("u", "late", event_id="0")
+    (outputs,) = run.process(batch([*path("u", "ab", HOUR), late, late]))
+    assert (outputs.late, outputs.drops) == (1, {"duplicate": 1})
+
+
+def test_a_few_wrong_clocks_move_the_shards_neither_way(run):
+    wrong = [click("slow", "a", -DAY), click("fast", "a", DAY), click("slow", "b", -DAY), click("fast", "b", DAY)]
+    feed(run, crowd() + wrong * 5)
+    assert run.shard._clock["time"][0] == START + SECOND

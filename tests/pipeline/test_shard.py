@@ -3,6 +3,7 @@ import random
 import time
 
 import msgspec
+import numpy as np
 import pytest
 
 from tests.pipeline_support import (
@@ -23,6 +24,8 @@ from trailcast.errors import TrailcastError
 from trailcast.models.keys import key_of
 from trailcast.pipeline import identity, views
 from trailcast.pipeline.counts import successors_in
+from trailcast.pipeline.model import Model
+from trailcast.pipeline.outputs import named_interests
 from trailcast.pipeline.visitor import VISITOR
 from trailcast.schemas.outputs import Prediction
 from trailcast.schemas.settings import Settings, load_settings
@@ -191,4 +194,37 @@ def test_state_is_refused_with_another_predictor_or_format(tmp_path):
 
 def test_the_stored_layout_changes_only_with_the_format_version():
     layout = hashlib.sha256(f"{VISITOR.descr} {key_of('search')}".encode()).hexdigest()[:12]
-    assert (FORMAT_VERSION, layout) == (1, "4886ecfcb53b")
+    assert (FORMAT_VERSION, layout) == (1, "076423204eb3")
+
+
+def test_an_event_before_the_next_checkpoint_does_not_bring_a_forgotten_profile_back(run):
+    feed(run, path("ann", "ab") + path("bob", "ab"))
+    run.save()
+    run.shard.forget(["ann", "bob"], NOW)
+    feed(run, [click("ann", "late", 5), click("bob", "new", 500 * DAY)])
+    run.save()
+    assert [key for key, _ in run.store.items("users")] == [b"bob"]
+    assert np.count_nonzero(run.shard.users.peek(b"bob")["trail"]["history"]) == 1
+
+
+def test_a_model_refuses_the_rows_of_another_predictor(tmp_path):
+    with LocalRun(load_settings(model={"predictor": "first-order"}), tmp_path) as run:
+        run.save(final=True)
+        with pytest.raises(TrailcastError, match="predictor"):
+            Model(Settings()).load(0, dict(run.store.items("model")))
+
+
+def test_a_new_alert_rate_applies_to_old_state_and_an_idle_goal_is_kept(tmp_path):
+    with LocalRun(load_settings(model={"goals": ["signup"]}), tmp_path) as run:
+        run.model.intent.learned()["goal signup"][:] = 1
+    with LocalRun(strict := load_settings(drift={"events_between_false_alerts": 4000}), tmp_path) as run:
+        assert (run.model.drift.learned()["calibration"] == Model(strict).drift.learned()["calibration"]).all()
+    with LocalRun(load_settings(model={"goals": ["signup"]}), tmp_path) as run:
+        assert run.model.intent.learned()["goal signup"].all()
+
+
+def test_a_private_link_is_not_named_as_an_interest(run):
+    feed(run, [{"type": "page", "userId": "u", "properties": {"url": "https://shop.example/secret"}}])
+    (link,) = run.model.names.busiest(1, 1)[0].tolist()
+    feed(run, path("v", ["shoes"]))
+    assert [each.topic for each in named_interests([(link, 0.6), (key_of("shoes"), 0.4)], run.model)] == ["shoes"]

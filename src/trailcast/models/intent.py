@@ -58,6 +58,7 @@ class _Regressions(NamedTuple):
 class Intent:
     def __init__(self, goals: Sequence[str], behaviours: Sequence[str], session_gap_ms: int) -> None:
         self._outcomes = ["end", *(f"goal {goal}" for goal in goals)]
+        self._idle: Arrays = {}
         self._regressions = _Regressions(
             np.zeros((_BUCKETS, len(self._outcomes), 2), np.float32),
             np.array([key_of(goal) for goal in goals], np.int64),
@@ -78,12 +79,13 @@ class Intent:
         return chances
 
     def learned(self) -> Arrays:
-        return {name: self._regressions.weights[:, outcome] for outcome, name in enumerate(self._outcomes)}
+        return self._idle | {name: self._regressions.weights[:, index] for index, name in enumerate(self._outcomes)}
 
     def restore(self, learned: Arrays) -> None:
-        """A goal that is new starts afresh."""
-        for name, weights in self.learned().items():
-            weights[:] = learned.get(name, 0)
+        """A goal that is new starts afresh, and one that is not asked for now is kept for later."""
+        self._idle = {name: weights for name, weights in learned.items() if name not in self._outcomes}
+        for outcome, name in enumerate(self._outcomes):
+            self._regressions.weights[:, outcome] = learned.get(name, 0)
 
 
 @compiled

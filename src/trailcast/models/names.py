@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Bytes, Floats, Ints, Key, Keys, Record, Records
+from trailcast.models.arrays import Bytes, Flags, Floats, Ints, Key, Keys, Record, Records
 from trailcast.models.counts import remaining
 from trailcast.models.keys import Text, text_of
 from trailcast.models.table import Table, claim, find
@@ -172,6 +172,11 @@ class NameTable:
         text = np.empty(offsets[-1], np.uint8)
         _gather_text(self.arrays, slots, text)
         return pa.StringArray.from_buffers(len(keys), pa.py_buffer(offsets), pa.py_buffer(text))
+
+    def are_private(self, keys: Keys, min_visitors: int) -> Flags:
+        """Which are actions from URLs that too few visitors have taken."""
+        visitors = np.bitwise_count(self.table.slots["witnesses"][self._slots_of(keys)].view(np.uint64))
+        return np.logical_and(visitors > 0, visitors < min_visitors)
 
     def busiest(self, limit: int, min_visitors: int) -> tuple[Keys, Floats]:
         """The actions with the most traffic of late, of those that are not private, and that traffic."""

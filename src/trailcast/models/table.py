@@ -45,8 +45,8 @@ class Table:
         """Empty the flagged slots."""
         self.used[0] = _remove(_words(self.slots), unwanted)
 
-    def remove_rarest(self, worth: np.ndarray[Any, Any]) -> float:
-        """Drop a third of the records, by their worth, given for each slot. Returns the highest worth dropped."""
+    def remove_rarest(self, worth: np.ndarray[Any, Any]) -> None:
+        """Drop a third of the records, by their worth, given for each slot."""
         occupied = self.slots["key"] != 0
         stride = max(len(worth) // 50_000, 1)
         sample = worth[::stride][occupied[::stride]]
@@ -55,7 +55,6 @@ class Table:
         odds = (1 / 3 - np.mean(sample < limit)) / np.mean(sample == limit)
         unlucky = np.random.default_rng(len(self)).integers(256, size=len(worth), dtype=np.uint8) <= odds * 256
         self.remove((worth < limit) | ((worth == limit) & unlucky))
-        return limit
 
     def clear(self) -> None:
         """Empty the table, and shrink it if it was mostly empty already."""

@@ -27,28 +27,33 @@ class Erasure:
         self._store, self._users = store, users
         self._changes = Changes()
         self.forgotten = Table(_MARKER)
-        markers = [(key.removeprefix(_MARKER_PREFIX), time) for key, time in store.items("model", _MARKER_PREFIX)]
-        self._mark(*np.array([(int(key), int(time)) for key, time in markers], np.int64).reshape(-1, 2).T.copy())
+        markers = store.items("model", _MARKER_PREFIX)
+        self._mark({int(key.removeprefix(_MARKER_PREFIX)): int(time) for key, time in markers})
         self._cursor = b""
         self._next_sweep = 0
 
     def forget(self, ids: Sequence[str], now: int) -> list[Record]:
         """Erase each id's rows, on all of a user's devices. Returns what they held."""
-        keys, named = set(keys_of(pa.array(ids, pa.string())).tolist()), {name.encode() for name in ids}
+        keys, named = set(keys_of(pa.array(ids, pa.string())).tolist()) - {0}, {name.encode() for name in ids}
         stored = ((row_key, *last_time_and_owner(value)) for row_key, value in self._store.items("users"))
         found = {
-            row_key: last_time
+            row_key: (last_time, owner)
             for row_key, last_time, owner in chain(stored, self._users.in_memory())
             if owner in keys or device_of(row_key) in named
         }
-        erased = [self._users.peek(row_key) for row_key in found]
+        erased = [state for row_key in found if (state := self._users.peek(row_key)) is not None]
         self._users.discard(set(found))
         self._changes.users += [(row_key, None) for row_key in found]
+
+        times = dict.fromkeys(keys, now)
         # A guest's row key hashes to no device's key, so the device that they shared stays in use.
-        marked = np.array(sorted((keys | set(keys_of(pa.array(found, pa.binary())).tolist())) - {0}), np.int64)
-        time = max([now, *found.values()])
-        self._mark(marked, np.full(len(marked), time))
-        self._changes.model += [(_MARKER_PREFIX + b"%d" % key, b"%d" % time) for key in marked]
+        for device, (last_time, owner) in zip(
+            keys_of(pa.array(found, pa.binary())).tolist(), found.values(), strict=True
+        ):
+            for key in {device} | (keys & {owner}):
+                times[key] = max(times.get(key, now), last_time)
+        self._mark(times)
+        self._changes.model += [(_MARKER_PREFIX + b"%d" % key, b"%d" % time) for key, time in times.items()]
         return erased
 
     def take_changes(self) -> Changes:
@@ -70,10 +75,10 @@ class Erasure:
             self._changes.model += [(_MARKER_PREFIX + b"%d" % key, None) for key in markers["key"][stale]]
             self.forgotten.remove(stale)
 
-    def _mark(self, keys: Keys, times: Ints) -> None:
-        self.forgotten.reserve(len(keys))
-        if len(keys):
-            _mark(self.forgotten.slots, self.forgotten.used, keys, times)
+    def _mark(self, times: dict[int, int]) -> None:
+        if times:
+            self.forgotten.reserve(len(times))
+            _mark(self.forgotten.slots, self.forgotten.used, np.array(list(times)), np.array(list(times.values())))
 
 
 @compiled

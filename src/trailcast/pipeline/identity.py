@@ -6,16 +6,13 @@ import orjson
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings import Settings
-from trailcast.schemas.state import FORMAT_VERSION
+from trailcast.schemas.state import FORMAT_VERSION, check_version
 
 KEY = b"identity"
 
 
 def identity_of(settings: Settings, shard: int, shards: int) -> bytes:
-    # The paper's predictors count within one context only. The mixture counts within all.
-    context = None if settings.model.predictor == "mixture" else settings.model.context
-    fixed = {"model.predictor": settings.model.predictor, "model.context": context, "shards": shards, "shard": shard}
-    return orjson.dumps({"format": FORMAT_VERSION, **fixed})
+    return orjson.dumps({"format": FORMAT_VERSION, **_fixed_settings(settings), "shards": shards, "shard": shard})
 
 
 def for_shard(stored: bytes, shard: int, shards: int) -> bytes:
@@ -23,11 +20,12 @@ def for_shard(stored: bytes, shard: int, shards: int) -> bytes:
 
 
 def check_format(rows: Mapping[bytes, bytes]) -> None:
-    if KEY in rows and (version := orjson.loads(rows[KEY])["format"]) != FORMAT_VERSION:
-        raise TrailcastError(
-            f"the stored state has format {version}, and this trailcast reads format {FORMAT_VERSION}: "
-            "use the release that wrote it, or a later one"
-        )
+    if KEY in rows:
+        check_version(orjson.loads(rows[KEY])["format"], "the stored state")
+
+
+def check_settings(stored: bytes, settings: Settings) -> None:
+    check_identity(stored, orjson.dumps(_fixed_settings(settings)))
 
 
 def check_identity(stored: bytes, wanted: bytes) -> None:
@@ -39,3 +37,9 @@ def check_identity(stored: bytes, wanted: bytes) -> None:
                 f"the stored state was made with {name} = {before[name]!r}, not {value!r}: "
                 "go back to that, or start anew with another state folder and kafka.prefix"
             )
+
+
+def _fixed_settings(settings: Settings) -> dict[str, str | None]:
+    # The paper's predictors count within one context only. The mixture counts within all.
+    context = None if settings.model.predictor == "mixture" else settings.model.context
+    return {"model.predictor": settings.model.predictor, "model.context": context}

@@ -21,10 +21,9 @@ from trailcast.models.predictors.base import ALL_SESSIONS, MAX_CHANGES, Knowledg
 from trailcast.models.predictors.choice import make_predictor
 from trailcast.models.refit import Job, Learner
 from trailcast.models.trail import MAX_CONTEXTS, Steps
-from trailcast.pipeline import blobs, count_ledger, journal, name_ledger
+from trailcast.pipeline import blobs, count_ledger, identity, journal, name_ledger
 from trailcast.pipeline.accuracy import Accuracy
 from trailcast.pipeline.count_ledger import CountLedger
-from trailcast.pipeline.identity import check_format
 from trailcast.pipeline.journal import Ledger
 from trailcast.pipeline.name_ledger import NameLedger
 from trailcast.schemas.settings import Settings
@@ -63,7 +62,7 @@ class Model:
         self._context_keys = keys_of(pa.array(self.context_names))
         self._random_keys = keys_of(pa.array(RANDOM_CATEGORIES))
         self._refit_at = _FIRST_REFIT
-        self._learned_from = self._learned_saved_at = 0
+        self._learned_from = self._learned_saved_at = self._learned_saved_events = 0
         self._fitted_pieces: dict[bytes, bytes] = {}
         self._enrol_categories()
 
@@ -149,7 +148,8 @@ class Model:
 
     def load(self, shard: int, rows: Mapping[bytes, bytes]) -> None:
         """Add a shard's model table."""
-        check_format(rows)
+        if identity.KEY in rows:
+            identity.check_settings(rows[identity.KEY], self.settings)
         for ledger in (NAMES, COUNTS):
             contents = journal.Contents(ledger, rows)
             for page in contents.pages():
@@ -182,12 +182,13 @@ class Model:
 
     def learned_rows(self, now: int, *, at_once: bool) -> list[Row]:
         """The weights that are learned online, if it is time to save them. Any one shard may keep them."""
-        is_due = self.events != self._learned_from and now - self._learned_saved_at >= _SAVE_LEARNED_MS
+        is_due = self.events != self._learned_saved_events and now - self._learned_saved_at >= _SAVE_LEARNED_MS
         if not (is_due or at_once):
             return []
-        self._learned_from, self._learned_saved_at = self.events, now
+        self._learned_from = max(self.events, self._learned_from + 1)  # a restart may have left `events` lower
+        self._learned_saved_at, self._learned_saved_events = now, self.events
         arrays = {name + key: array for name, part in self._learners().items() for key, array in part.learned().items()}
-        return blobs.to_rows(b"learned", arrays | {"events": np.array(self.events)})
+        return blobs.to_rows(b"learned", arrays | {"events": np.array(self._learned_from)})
 
     def _learners(self) -> dict[str, Learner]:
         return {"predictor.": self.predictor, "intent.": self.intent, "drift.": self.drift}

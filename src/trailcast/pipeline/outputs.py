@@ -10,7 +10,7 @@ import pyarrow as pa
 from msgspec import UNSET
 
 from trailcast.models.drift import detector
-from trailcast.models.names import NameTable
+from trailcast.pipeline.model import Model
 from trailcast.pipeline.render import Scores
 from trailcast.schemas.events import Events
 from trailcast.schemas.outputs import DriftAlert, Interest, to_json
@@ -39,12 +39,14 @@ class Outputs:
         return replace(self, scores=self.scores._replace(row=self.scores.row + start), alerts=alerts)
 
 
-def named_interests(weights: Sequence[tuple[int, float]], names: NameTable) -> list[Interest]:
-    topics = names.spell(np.array([topic for topic, _ in weights], np.int64)).to_pylist()
+def named_interests(weights: Sequence[tuple[int, float]], model: Model) -> list[Interest]:
+    """A topic may be an action, and come from what similar users read. So one that may be private is left out."""
+    keys = np.array([topic for topic, _ in weights], np.int64)
+    topics = model.names.spell(keys * ~model.names.are_private(keys, model.settings.model.min_visitors)).to_pylist()
     return [Interest(topic, round(weight, 4)) for topic, (_, weight) in zip(topics, weights, strict=True) if topic]
 
 
-def write_alert(alert: detector.Alert, events: Events, row: int, names: NameTable) -> Alert:
+def write_alert(alert: detector.Alert, events: Events, row: int, model: Model) -> Alert:
     user, anonymous_id, event_id, timestamp = (
         events[name][row].as_py() for name in ("user_id", "anonymous_id", "event_id", "timestamp")
     )
@@ -54,7 +56,7 @@ def write_alert(alert: detector.Alert, events: Events, row: int, names: NameTabl
         event_id=event_id,
         timestamp=timestamp,
         score=round(alert.score, 4),
-        before=named_interests(alert.before, names),
-        after=named_interests(alert.after, names),
+        before=named_interests(alert.before, model),
+        after=named_interests(alert.after, model),
     )
     return Alert(row, record.user_id.encode(), to_json(record))

@@ -1,5 +1,6 @@
 """A warm start: turns the state of a replay into the first changelogs of a deployment with many shards."""
 
+import heapq
 from collections.abc import Callable, Iterator
 from itertools import islice
 
@@ -16,12 +17,17 @@ from trailcast.pipeline.users import device_of
 from trailcast.pipeline.visitor import last_time_and_owner
 from trailcast.schemas.state import ID_KEY, Changes, Row, StoredState
 
+_LAST_VISITORS, _FAR_AHEAD_MS = 5, 3_600_000
 _USERS_AT_ONCE = 10_000
 
 
 def history_end(store: StoredState) -> int:
-    """The time of the last event that the state has learned."""
-    return max((last_time_and_owner(value)[0] for _, value in store.items("users")), default=0)
+    """The time of the last event that the state has learned, but for any that is far ahead of the other visitors'.
+
+    Too early an end does little harm, since a visitor's own state tells which events it has had already.
+    """
+    latest = heapq.nlargest(_LAST_VISITORS, (last_time_and_owner(value)[0] for _, value in store.items("users")))
+    return max((time for time in latest if time <= latest[-1] + _FAR_AHEAD_MS), default=0)
 
 
 def split(

@@ -14,16 +14,17 @@ from trailcast.models.lanes import WIDTH, largest, matches
 from trailcast.models.names import Names, entry_of
 from trailcast.models.table import find
 from trailcast.models.trail import TRAIL, Steps, begin_session, extend
+from trailcast.pipeline.clock import wind
 from trailcast.pipeline.visitor import PARKED_SESSIONS, STRAGGLER_STEPS
 
 _HOUR = 3_600_000
-_IMPLAUSIBLE_LEAP = 30 * 24 * _HOUR
+_LONE_LEAP, _IMPLAUSIBLE_LEAP = 24 * _HOUR, 30 * 24 * _HOUR
 STRAGGLER_MS = 60_000
 FULL_WEIGHT_STEPS = 64
-"""A session's later steps teach less and less: all of them together, as much as this many again."""
-CLOCK_VISITORS = 8
+"""Until the visitor next falls silent, later steps teach less and less: together, as much as this many again."""
+_LATE_FINGERPRINTS = 8
 
-DUPLICATE, FORGOTTEN, LATE, REORDERED, KEPT, REPAIRS = range(6)
+DUPLICATE, FORGOTTEN, LATE, KEPT, REPAIRS = range(5)
 _NAMED, _STARTED, _LAST_TIME, _LAST_ACTION = range(4)
 
 
@@ -52,8 +53,7 @@ class Rules(NamedTuple):
     now: int
     forgotten: Records
     """A table of the ids that were erased, and when."""
-    latest: Ints
-    """The last few visitors and their times, from which the shard's clock is read."""
+    clock: Records
 
 
 class Placed(NamedTuple):
@@ -98,25 +98,16 @@ def walk(trail: Records, actions: Keys, names: Names, aligners: Aligners) -> Non
         align_contexts(aligners, trail[0], 0, actions[:0])
 
 
-@inner
-def read_clock(latest: Ints) -> int:
-    """The shard's time: the earliest of the last few visitors' times, which no single wrong clock can advance."""
-    clock: int = latest[1, 0]
-    for index in range(1, CLOCK_VISITORS):
-        clock = min(clock, latest[1, index])
-    return clock
-
-
 @compiled
 def _place_all(
     visitors: Records, words: Ints, arrivals: Arrivals, aligners: Aligners, rules: Rules, placed: Placed
 ) -> None:
     for row, slot in enumerate(arrivals.slot):
-        clock, visitor = min(read_clock(rules.latest), rules.now), visitors[slot]
+        clock, visitor = rules.clock[0], visitors[slot]
         if _is_forgotten(rules, arrivals, row):
             placed.tallies[FORGOTTEN] += 1
             continue
-        if visitor.visit.events > 0 and clock - visitor.visit.last_time > rules.lifetime:
+        if visitor.visit.events > 0 and min(clock.time, rules.now) - visitor.visit.last_time > rules.lifetime:
             _expire(visitor.visit, words[slot])
         fingerprint = _fingerprint(arrivals, row)
         if largest(matches(visitor.visit.fingerprints, fingerprint)) > 0:
@@ -125,11 +116,11 @@ def _place_all(
         event = placed.tallies[KEPT]
         placed.tallies[KEPT] += 1
         placed.row[event], placed.time[event] = row, _believed_time(visitor.visit, arrivals.time[row], rules)
-        _wind_clock(rules.latest, arrivals.visitor[row], placed.time[event])
-        placed.clock[event] = read_clock(rules.latest)
-        if _place(visitor.visit, visitor.trail, arrivals, aligners, rules, placed, event):
-            visitor.visit.fingerprints[visitor.visit.events % WIDTH] = fingerprint
-            visitor.visit.events += 1
+        wind(clock, arrivals.visitor[row], placed.time[event])
+        placed.clock[event] = clock.time
+        is_late = not _place(visitor.visit, visitor.trail, arrivals, aligners, rules, placed, event)
+        placed.tallies[LATE] += is_late
+        _remember(visitor.visit, fingerprint, is_late)
 
 
 @inner
@@ -138,21 +129,22 @@ def _place(
 ) -> bool:
     """Returns False for a late event, which is answered from the session as it stands and leaves no trace."""
     row, time, steps = placed.row[event], placed.time[event], placed.steps
-    in_order = _enter_session(visit, trail, arrivals.named[row], time, placed.clock[event], rules.gap)
+    in_order = _enter_session(visit, trail, arrivals.named[row], time, rules)
     placed.session[event] = combine(arrivals.visitor[row], visit.started)
     placed.started[event], placed.position[event], placed.teaches[event] = visit.started, trail.length, in_order
     placed.pause[event] = max(time - visit.last_time, 0) / 1000 if trail.behaviours else -1
     steps.before[event] = trail
     if in_order:
+        visit.streak *= time - visit.last_time <= rules.gap
         visit.last_time = time
         trail.behaviours |= 1 << min(arrivals.behaviour[row], 30)
         if arrivals.navigation[row]:
+            visit.streak += 1
             _step(visit, trail, arrivals, row, time)
             align_contexts(aligners, trail, placed.session[event], arrivals.explicit[:, row])
-            steps.moved[event], steps.weight[event] = True, min(FULL_WEIGHT_STEPS / trail.length, 1) ** 2
+            steps.moved[event], steps.weight[event] = True, min(FULL_WEIGHT_STEPS / visit.streak, 1) ** 2
             steps.witness[event] = 1 << ((arrivals.visitor[row] >> 8) & 63) if arrivals.from_url[row] else -1
     is_straggler = not in_order and _fit_straggler(visit, trail, arrivals, placed, event)
-    placed.tallies[REORDERED if is_straggler else LATE] += not in_order
     steps.after[event] = trail
     return in_order or is_straggler
 
@@ -168,24 +160,28 @@ def _step(visit: Record, trail: Record, arrivals: Arrivals, row: int, time: int)
 
 
 @inner
-def _enter_session(visit: Record, trail: Record, named: Key, time: int, clock: int, gap: int) -> bool:
+def _remember(visit: Record, fingerprint: Key, is_late: bool) -> None:
+    """Late events have places of their own, lest a long repeat push out the very events that it goes on to repeat."""
+    if is_late:
+        visit.fingerprints[WIDTH - 1 - visit.late_events % _LATE_FINGERPRINTS] = fingerprint
+        visit.late_events += 1
+    else:
+        visit.fingerprints[visit.events % (WIDTH - _LATE_FINGERPRINTS)] = fingerprint
+        visit.events += 1
+
+
+@inner
+def _enter_session(visit: Record, trail: Record, named: Key, time: int, rules: Rules) -> bool:
     """Go on with the session, begin one or resume one. False if the event is older than the visitor's last."""
-    is_new = visit.events == 0
-    if not is_new and time < visit.last_time:
-        # Unless that last event stands alone, far ahead of everyone: then it was its time that was wrong.
-        if not (trail.length <= 1 and visit.last_time > max(clock, time) + gap and clock > 0):
-            return False
-    elif not is_new and _continues(visit.named, visit.last_time, named, time, gap):
+    is_older = time < visit.last_time
+    if visit.events > 0 and not is_older and _continues(visit.named, visit.last_time, named, time, rules.gap):
         visit.named = visit.named or named
         return True
-    elif not is_new and named != 0 and visit.named == 0 and time - visit.last_time <= gap:
-        visit.named = named
-        return True
     place = 0
-    while place < PARKED_SESSIONS - 1 and not _may_resume(visit.parked[place], named, time, gap):
+    while place < PARKED_SESSIONS - 1 and not _may_resume(visit.parked[place], named, time, rules.gap):
         place += 1
-    resumes = _may_resume(visit.parked[place], named, time, gap)
-    if not is_new and time < visit.last_time and not resumes and visit.last_time - time < _IMPLAUSIBLE_LEAP:
+    resumes = _may_resume(visit.parked[place], named, time, rules.gap)
+    if is_older and not _last_time_was_wrong(visit, trail, time, resumes, rules):
         return False
     started, last_action = visit.parked[place, _STARTED], visit.parked[place, _LAST_ACTION]
     _park(visit, trail, place)
@@ -198,8 +194,18 @@ def _enter_session(visit: Record, trail: Record, named: Key, time: int, clock: i
 
 
 @inner
+def _last_time_was_wrong(visit: Record, trail: Record, time: int, resumes: bool, rules: Rules) -> bool:
+    """Whether the visitor's last event stands alone and far ahead, so that an older one is not late after all."""
+    clock = rules.clock[0].time
+    if trail.length > 1 or visit.last_time <= max(clock, time) + rules.gap:
+        return False
+    was_future = visit.last_time > rules.now + _HOUR >= time
+    return bool(was_future or (clock > 0 and (resumes or visit.last_time > clock + _LONE_LEAP)))
+
+
+@inner
 def _continues(session: Key, last_time: int, named: Key, time: int, gap: int) -> bool:
-    return bool(named == session if named != 0 else 0 <= time - last_time <= gap)
+    return bool(named == session if named != 0 and session != 0 else 0 <= time - last_time <= gap)
 
 
 @inner
@@ -258,19 +264,10 @@ def _repair(placed: Placed, source: Key, target: Key, count: int) -> None:
 @inner
 def _believed_time(visit: Record, time: int, rules: Rules) -> int:
     """A time that is in the future, and a month ahead of the stream too, is taken as the visitor's last."""
-    known = visit.last_time if visit.events > 0 else read_clock(rules.latest)
-    if time > rules.now + _HOUR and known > 0 and time > max(known, read_clock(rules.latest)) + _IMPLAUSIBLE_LEAP:
+    known = visit.last_time if visit.events > 0 else rules.clock[0].time
+    if time > rules.now + _HOUR and known > 0 and time > max(known, rules.clock[0].time) + _IMPLAUSIBLE_LEAP:
         return int(known)
     return time
-
-
-@inner
-def _wind_clock(latest: Ints, visitor: Key, time: int) -> None:
-    if latest[0, 0] != visitor:
-        for index in range(CLOCK_VISITORS - 1, 0, -1):
-            latest[1, index] = latest[1, index - 1] or time
-        latest[0, 0] = visitor
-    latest[1, 0] = time
 
 
 @inner

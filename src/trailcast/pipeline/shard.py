@@ -12,6 +12,7 @@ from trailcast.models.intent import Pending
 from trailcast.models.keys import text_of
 from trailcast.pipeline import identity, sessions
 from trailcast.pipeline.batch import arrivals_of, clicks_of
+from trailcast.pipeline.clock import new_clock
 from trailcast.pipeline.count_ledger import CountTally
 from trailcast.pipeline.erasure import Erasure
 from trailcast.pipeline.journal import Journal
@@ -52,7 +53,7 @@ class Shard:
         self._journals = {ledger.name: Journal(ledger, store, model.budget, count) for ledger in (NAMES, COUNTS)}
         self._names, self._counts = NameTally(), CountTally()
         self._questions = Pending.empty()
-        self._latest = np.zeros((2, sessions.CLOCK_VISITORS), np.int64)
+        self._clock = new_clock()
         self._goals = text_of(pa.array(settings.model.goals, pa.string()))
         self._now, self._has_forgotten = 0, False
 
@@ -60,7 +61,7 @@ class Shard:
         """Learn from up to `MAX_BATCH` events in order, and answer each. `now` is the wall clock, in milliseconds."""
         model, self._now = self.model, now
         arrivals = arrivals_of(events, self.users, model.settings.input.all_contexts)
-        rules = Rules(model.session_gap, self._lifetime, now, self._erasure.forgotten.slots, self._latest)
+        rules = Rules(model.session_gap, self._lifetime, now, self._erasure.forgotten.slots, self._clock)
         placed = sessions.place(self.users.rows, arrivals, model.aligners, rules)
         clicks = clicks_of(events, arrivals, placed)
         self._record_names(events, arrivals, placed)
@@ -90,7 +91,7 @@ class Shard:
             keys=(users if len(placed.row) == len(events) else users.take(placed.row)).view(pa.binary()),
             predictions=render(events, users, scores, model.names.arrays, self._goals),
             scores=scores,
-            alerts=[write_alert(alert, events, int(placed.row[alert.row]), model.names) for alert in drift.alerts],
+            alerts=[write_alert(alert, events, int(placed.row[alert.row]), model) for alert in drift.alerts],
             drops=Counter({reason: int(count) for reason, count in dropped.items() if count}),
             late=int(placed.tallies[sessions.LATE]),
         )
@@ -115,7 +116,7 @@ class Shard:
     def checkpoint(self, final: bool = False) -> Changes:
         """All changes since the last checkpoint. A `final` one also holds what is saved only now and then."""
         saved = self.users.save()
-        self._erasure.sweep(min(int(sessions.read_clock(self._latest)), self._now), self._lifetime, len(saved))
+        self._erasure.sweep(min(int(self._clock["time"][0]), self._now), self._lifetime, len(saved))
         changes = self._erasure.take_changes()
         changes.users += saved  # after the deletions, as someone who was erased may have come back
         news = {NAMES.name: self._names.take(self.model.names), COUNTS.name: self._counts.take()}
@@ -139,5 +140,7 @@ class Shard:
         for column, keys in keys_by_column.items():
             if np.count_nonzero(keys := keys * is_kept):
                 self.model.names.enrol(keys, events[column], MAX_BATCH)
-                self._names.add_mentions(keys)
-        self._names.add_steps(placed.steps)
+                if self._keeps_model:
+                    self._names.add_mentions(keys)
+        if self._keeps_model:
+            self._names.add_steps(placed.steps)

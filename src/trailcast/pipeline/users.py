@@ -39,6 +39,8 @@ class Users:
         self._ids = np.empty(0, object)
         self._last_used = np.zeros(0, np.int64)
         self._free = np.zeros(0, np.int64)
+        self._erased: set[bytes] = set()
+        """Rows that the store still holds, until the next checkpoint deletes them."""
         self._batches = self._saved_at = 0
 
     @property
@@ -63,7 +65,7 @@ class Users:
         slot = _slot_of(self._places.slots, int(keys_of(pa.array([row_key]))[0]))
         if slot != _FREE:
             return self.rows[slot : slot + 1].copy()[0]
-        if (stored := self._store.get("users", row_key)) is None:
+        if row_key in self._erased or (stored := self._store.get("users", row_key)) is None:
             return None
         row = np.zeros(1, VISITOR)
         visitor.unpack([stored], row, np.zeros(1, np.int64))
@@ -75,13 +77,14 @@ class Users:
         return zip(self._ids[slots], visits["last_time"][slots].tolist(), visits["owner"][slots].tolist(), strict=True)
 
     def discard(self, row_keys: set[bytes]) -> None:
+        self._erased |= row_keys
         if (leaving := np.fromiter((key in row_keys for key in self._ids), np.bool_, len(self._ids))).any():
             self._release(leaving)
 
     def save(self) -> list[Row]:
         """The rows that changed since the last call. If memory is full, those idle longest then leave it."""
         changed = np.flatnonzero(self._last_used > self._saved_at)
-        self._saved_at = self._batches
+        self._saved_at, self._erased = self._batches, set()
         if len(blank := changed[self.rows["visit"]["events"][changed] == 0]):  # their only events were dropped
             self._release(np.isin(np.arange(len(self.rows)), blank))
             changed = np.setdiff1d(changed, blank)
@@ -101,6 +104,8 @@ class Users:
             taken, self._free = self._free[:count], self._free[count:]
             self._ids[taken] = row_keys = ids.take(newcomers[:count]).cast(pa.binary()).to_numpy(zero_copy_only=False)
             stored = self._store.get_many("users", row_keys.tolist())
+            if self._erased:
+                stored = [None if key in self._erased else row for key, row in zip(row_keys, stored, strict=True)]
             if found := list(filter(None, stored)):
                 visitor.unpack(found, self.rows, taken[np.fromiter(map(bool, stored), np.bool_, count)])
         return slots

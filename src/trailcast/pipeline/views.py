@@ -98,7 +98,7 @@ def _describe(model: Model, state: Record) -> Visitor:
 
 
 def _interests(model: Model, state: Record, age: int) -> list[Interest]:
-    return named_interests(model.drift.interests(state["interests"], age)[:_INTERESTS_SHOWN], model.names)
+    return named_interests(model.drift.interests(state["interests"], age)[:_INTERESTS_SHOWN], model)
 
 
 def _outlook(model: Model, trail: Records) -> Outlook:

@@ -24,6 +24,8 @@ VISIT = np.dtype(
         ("guess", "i8"),  # the last prediction's first choice
         ("first_order_guess", "i8"),
         ("events", "i8"),
+        ("late_events", "i4"),
+        ("streak", "i4"),  # steps since the last long silence, whatever their sessions
         ("fingerprints", "i8", WIDTH),  # of the latest events, to know a duplicate by
         ("parked", "i8", (PARKED_SESSIONS, 4)),  # sessions that may yet go on: named, started, last time, last action
     ],

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias
 
+from trailcast.errors import TrailcastError
+
 FORMAT_VERSION = 1
 MAX_VALUE_BYTES = 900_000
 """No stored value is larger, so that each fits a Kafka record under the broker's default limit."""
@@ -15,6 +17,14 @@ TABLES: tuple[TableName, ...] = ("users", "model", "local")
 
 Row: TypeAlias = tuple[bytes, bytes | None]
 """A key and its new value. None deletes it."""
+
+
+def check_version(version: int, place: str) -> None:
+    if version != FORMAT_VERSION:
+        raise TrailcastError(
+            f"{place} has format {version}, and this trailcast reads format {FORMAT_VERSION}: "
+            "use the release that wrote it, or a later one"
+        )
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """The pipeline with no broker: one model, one shard and one store, in this process."""
 
-import secrets
 import tempfile
 import time
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from trailcast.errors import TrailcastError
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import Outputs
 from trailcast.pipeline.shard import MAX_BATCH, Shard
+from trailcast.schemas.decoder import new_id_key
 from trailcast.schemas.events import Events
 from trailcast.schemas.settings import Settings
 from trailcast.schemas.state import ID_KEY, Changes, Row
@@ -35,7 +35,7 @@ class LocalRun:
             self.model = Model(settings)
             self.shard = Shard(self.model, self.store, keeps_model=self._is_kept)
             self.model.load(0, dict(self.store.items("model")))
-            self.id_key = self.store.get("model", ID_KEY) or secrets.token_bytes(32)
+            self.id_key = self.store.get("model", ID_KEY) or new_id_key()
             self.store.write(Changes(model=[(ID_KEY, self.id_key)]))
             self.close = stack.pop_all().close
 

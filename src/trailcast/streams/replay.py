@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -72,10 +73,12 @@ def replay(
         bookmark = _bookmark(run, [digests[path] for path in paths], paths, out)
         summary.resumed = bookmark.batches > 0
         source = stack.enter_context(EventFiles(paths, settings.input, id_key=run.id_key))
+        batches = iter(source)
+        first = list(islice(batches, 1))  # a file that cannot be read must not cost the last run its outputs
         files = [
             stack.enter_context(_open_at(out / name, size)) for name, size in zip(OUTPUTS, bookmark.sizes, strict=True)
         ]
-        for number, batch in enumerate(source, 1):
+        for number, batch in enumerate(chain(first, batches), 1):
             if number > bookmark.batches:
                 _process(run, batch, files, summary)
                 if run.shard.needs_checkpoint or (state and number % _BATCHES_PER_CHECKPOINT == 0):
@@ -129,6 +132,8 @@ def _refuse_to_overwrite(paths: Sequence[Path], out: Path) -> None:
 
 
 def _digest(path: Path) -> str:
+    if path.exists() and not path.is_file():
+        raise TrailcastError(f"{path} is not a regular file, which --state needs in order to know it again")
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -7,7 +7,7 @@ from typing import Self, cast
 import rocksdict
 
 from trailcast.errors import TrailcastError
-from trailcast.schemas.state import FORMAT_VERSION, TABLES, Changes, TableName
+from trailcast.schemas.state import FORMAT_VERSION, TABLES, Changes, TableName, check_version
 
 _VERSION_KEY = b"format-version"
 _MEGABYTE = 2**20
@@ -21,13 +21,11 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._open()
-        version = self.get("local", _VERSION_KEY)
-        if version not in (None, b"%d" % FORMAT_VERSION):
+        try:
+            check_version(int(self.get("local", _VERSION_KEY) or FORMAT_VERSION), f"the state in {folder}")
+        except TrailcastError:
             self.close()
-            raise TrailcastError(
-                f"the state in {folder} has format {(version or b'').decode()}, and this trailcast reads format "
-                f"{FORMAT_VERSION}: use the release that wrote it, or a later one"
-            )
+            raise
         self.write(Changes(local=[(_VERSION_KEY, b"%d" % FORMAT_VERSION)]))
 
     def _open(self) -> None:
@@ -35,7 +33,7 @@ class Store:
         try:
             self._db = rocksdict.Rdict(str(self.folder), _options(), {name: _options() for name in TABLES})
         except Exception as error:  # rocksdict raises nothing narrower
-            if "lock" in str(error).lower():
+            if "/LOCK" in str(error):
                 raise TrailcastError(f"the state folder {self.folder} is in use by another process") from None
             raise TrailcastError(f"cannot open the state in {self.folder}: {error}") from None
         self._tables = {name: self._db.get_column_family(name) for name in TABLES}

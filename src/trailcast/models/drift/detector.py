@@ -74,6 +74,7 @@ class DriftDetector:
             int(settings.cooldown_hours * 3_600_000),
         )
         self._interests = Interests(settings)
+        self._purpose = np.array([self._rules.detector, settings.events_between_false_alerts])
         calibration = threshold.first_calibration(settings.events_between_false_alerts)
         self._learned = _Learned(background.empty_sets(), calibration, sample.empty_sample(), np.zeros(1, np.int64))
         self._fitted = first_fit()
@@ -100,11 +101,14 @@ class DriftDetector:
         self._learned.sample[histories["lot"] == user["lot"]] = 0
 
     def learned(self) -> Arrays:
-        return {name: array.view(np.uint8).copy() for name, array in self._learned._asdict().items()}
+        arrays = {name: array.view(np.uint8).copy() for name, array in self._learned._asdict().items()}
+        return arrays | {"purpose": self._purpose}
 
     def restore(self, learned: Arrays) -> None:
+        """A threshold that was calibrated for another score, or another rate of alerts, starts afresh."""
         for name, array in self._learned._asdict().items():
-            array.view(np.uint8)[:] = learned[name]
+            if name != "calibration" or np.array_equal(learned["purpose"], self._purpose):
+                array.view(np.uint8)[:] = learned[name]
 
     def refit_job(self) -> Job | None:
         histories = sample.histories_in(self._learned.sample)

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import secrets
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -18,7 +17,7 @@ from trailcast.models.arrays import Arrays
 from trailcast.pipeline import views
 from trailcast.pipeline.outputs import Alert
 from trailcast.pipeline.shard import MAX_BATCH, Shard
-from trailcast.schemas.decoder import Decoder
+from trailcast.schemas.decoder import Decoder, new_id_key
 from trailcast.schemas.events import Events
 from trailcast.schemas.outputs import to_json
 from trailcast.schemas.state import ID_KEY, Row
@@ -207,7 +206,7 @@ class ShardTask:
 
     async def _id_key(self) -> bytes:
         if self.index == LEADER and self._shared.id_key is None:
-            key = secrets.token_bytes(32)
+            key = new_id_key()
             self._new_rows.append((ID_KEY, key))
             return key
         return await self._shared.wait_for_id_key()

@@ -42,6 +42,7 @@ class Feature(IntEnum):
     SEEN_LATELY = auto()
     SEEN_IN_PAST = auto()  # in earlier sessions
     FOLLOWED_LAST = auto()  # this very transition, earlier in the session
+    FOLLOWED_PAIR = auto()
     PRECEDED_LAST = auto()
     AFTER_PREVIOUS = auto()
     SAME_TOPIC = auto()
@@ -50,8 +51,7 @@ class Feature(IntEnum):
     IN_CLUSTER = auto()
     IN_COUNTRY = auto()
     IN_CONTINENT = auto()
-    IN_DEVICE = auto()
-    IN_FURTHER_CONTEXTS = auto()
+    IN_FURTHER_CONTEXTS = auto()  # the device, and those that the settings name
 
 
 class Situation(IntEnum):

@@ -21,7 +21,7 @@ from trailcast.models.table import aligned_zeros
 _FEATURES, _SITUATION, _DIRECT, _OUTPUT = 0, WIDTH, 2 * WIDTH, 2 * WIDTH + 1
 
 _LEARNING_RATE = 0.16
-_AVERAGING = 1 / 500
+_AVERAGING = 1 / 1000
 _MEMORY = 1 - 1e-5
 """AdaGrad's sums fade, so that learning slows down but never stops."""
 _LEAK = 0.1

@@ -4,9 +4,12 @@ from trailcast.compiled import inner
 from trailcast.models.arrays import Key, Record
 from trailcast.models.counts import QUICK, SLOW, Counts, first_order_row, note, row_key, row_of
 from trailcast.models.keys import combine
+from trailcast.models.lanes import matches, total
 
 MAX_ORDER = 5
 NEAR_STEPS = 3
+_LATELY_VISITS = 4
+"""The most that one visitor may have of an action's latest visits, lest they alone pass for a change of the site."""
 _SESSION_START, _LATELY, _NEAR, _INTO, _TOPIC, _POPULAR = range(2, 14, 2)  # even, so unlike any name's key
 # A longer history gets a row only once the shorter one has been seen this often. Most never recur.
 _SEEN_BEFORE_EXTENDING = 1.5
@@ -65,7 +68,8 @@ def note_step(counts: Counts, before: Record, after: Record, weight: float) -> N
             break
         row = longer_row(row, before, order)
         note(counts, row, action, 1, weight)
-    note(counts, lately_row(last), action, 1, weight)
+    if total(matches(before.history, last)) <= _LATELY_VISITS:
+        note(counts, lately_row(last), action, 1, weight)
     note(counts, into_row(action), last, 1, weight)
     if before.topic != last:
         note(counts, topic_row(before.topic), action, 1, weight)

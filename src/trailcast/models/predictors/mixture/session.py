@@ -15,7 +15,7 @@ def describe_session(trail: Record, evidence: Evidence) -> None:
     """What the visitor's own history says of each candidate."""
     candidates, features, history = evidence.candidates, evidence.features, trail.history
     tags, real = load(evidence.topics, 0), 1 - matches(candidates, 0)
-    times = lately = followed = preceded = topic_share = in_past = fill(0)
+    times = lately = followed = followed_pair = preceded = topic_share = in_past = fill(0)
     length, freshness = min(trail.length, HISTORY), 1.0
     for age in range(length):
         same = matches(candidates, history[age])
@@ -24,6 +24,7 @@ def describe_session(trail: Record, evidence: Evidence) -> None:
         topic_share += _equal(tags, trail.topics[age]) * freshness
         if age + 1 < length and history[age + 1] == history[0]:
             followed += same * freshness
+            followed_pair += same * (age + 2 < length and history[age + 2] == history[1])
         preceded += same * (age > 1 and history[age - 1] == history[0])
         freshness *= _STALING
     evidence.situation[0, Situation.REVISITS] = total(maximum(times - 1, 0))
@@ -42,6 +43,7 @@ def describe_session(trail: Record, evidence: Evidence) -> None:
     store(features, Feature.SEEN_LATELY, log(lately + 1))
     store(features, Feature.SEEN_IN_PAST, log(in_past + 1))
     store(features, Feature.FOLLOWED_LAST, log(followed + 1))
+    store(features, Feature.FOLLOWED_PAIR, log(followed_pair + 1))
     store(features, Feature.PRECEDED_LAST, log(preceded + 1))
     real *= length > 0 and trail.topic != history[0]
     store(features, Feature.SAME_TOPIC, _equal(tags, trail.topics[0]) * real)
