@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from aiokafka import codec
-from aiokafka.record.util import calc_crc32c
+from crc32c import crc32c
 
 from trailcast.compiled import compiled, inner
 from trailcast.models.arrays import Bytes, Ints
@@ -88,7 +88,7 @@ class RecordBatch:
             attributes, pieces = attributes | number, [compress(b"".join(pieces))]
         header = _HEADER.pack(attributes, self._count - 1, self._time, self._time, *self._producer_state, self._count)
         batch = bytearray().join([bytes(_START.size), header, *pieces])
-        checksum = calc_crc32c(memoryview(batch)[_START.size :])
+        checksum = crc32c(memoryview(batch)[_START.size :])  # in hardware, which aiokafka's own is not
         _START.pack_into(batch, 0, 0, len(batch) - _BEFORE_LENGTH, -1, _MAGIC, checksum)
         return batch
 

@@ -24,6 +24,7 @@ from trailcast.streams.kafka.topics import Names
 # A transaction cannot begin until the broker has finished the last. aiokafka would ask again only after 20 ms.
 sender.BACKOFF_OVERRIDE = 0.002
 
+_RETRY_MS = 10
 _ABORT_SECONDS = 1
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 _FORBIDDEN = (
@@ -52,6 +53,7 @@ class Writer:
             client_id=settings.kafka.prefix,
             transactional_id=self._names.transactional_id(shard),
             transaction_timeout_ms=timeout_seconds * 1000,
+            retry_backoff_ms=_RETRY_MS,
             **aiokafka_options(settings.kafka),
         )
         self._transactions = self._producer._txn_manager
