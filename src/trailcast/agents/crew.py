@@ -72,17 +72,18 @@ class Crew:
         async with assignment.in_use, background(_pass_on(stop, assignment.revoked)), asyncio.TaskGroup() as group:
             await self._keep_only(assignment.shards)
             for shard in sorted(assignment.shards):
-                group.create_task(self._run_shard(shard, assignment.revoked))
+                group.create_task(self._run_shard(shard, assignment))
             await assignment.revoked.wait()
         self._unassigned_since = time.monotonic()
 
-    async def _run_shard(self, shard: int, revoked: asyncio.Event) -> None:
+    async def _run_shard(self, shard: int, assignment: Assignment) -> None:
+        revoked = assignment.revoked
         if shard not in self.tasks and not await until(revoked, self._recover(shard)):
             return
         task = self.tasks[shard]
         duties = [until(revoked, self._leader.refit_forever(task))] if shard == LEADER else []
         async with background(task.watch_idle_sources(), *duties):
-            await task.run(revoked, self._app.deliver)
+            await task.run(revoked, self._app.deliver, len(assignment.shards))
 
     async def _recover(self, shard: int) -> None:
         started = time.monotonic()

@@ -91,9 +91,12 @@ class ShardTask:
         self.intake = Intake(self._deployment, self.index, self._position, decoder, self._reader, self._writer)
         await self.intake.start()
 
-    async def run(self, stop: asyncio.Event, deliver: Callable[["ShardTask"], Awaitable[None]]) -> None:
+    async def run(
+        self, stop: asyncio.Event, deliver: Callable[["ShardTask"], Awaitable[None]], shards_here: int
+    ) -> None:
         """Work until told to stop, then commit. `deliver` has the agent call `process`."""
-        linger = self._settings.worker.linger_ms / 1000
+        # A read has a fixed cost. If every shard read as often as it could, they would only queue behind each other.
+        linger = self._settings.worker.linger_ms * shards_here / 1000
         while not stop.is_set():
             self._note_activity()
             self._has_changes |= await self.intake.find_sources()
