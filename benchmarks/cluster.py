@@ -93,6 +93,7 @@ class Feeder:
         self._topic = topic
         self._failures: list[KafkaError] = []
         usual = {"partitioner": "murmur2_random", "sticky.partitioning.linger.ms": 0, "enable.idempotence": True}
+        usual["queue.buffering.max.messages"] = 1_000_000
         reports = {"delivery.report.only.error": True, "on_delivery": self._note_failure}
         self.producer = Producer(usual | reports | settings)
 
@@ -112,6 +113,7 @@ class Feeder:
                 meanwhile()
                 time.sleep(0.0005)
             self.producer.produce(self._topic, value, key)
+            self.producer.poll(0)
         while len(self.producer):
             meanwhile()
             self.producer.poll(0.0005)

@@ -9,6 +9,7 @@ import orjson
 from benchmarks.bench import Bench, Deployment
 from benchmarks.processes import wait_until
 from benchmarks.report import print_table
+from trailcast.streams.kafka.topics import DEFAULT_SHARDS
 
 RATES = (1000, 20_000)
 SECONDS = 25
@@ -35,14 +36,15 @@ class Reader:
 
 
 def run(bench: Bench) -> None:
-    header = ["Events a second", "Reader", "p50 ms", "p99 ms", "Worst ms", "Clusterings published meanwhile"]
-    print_table(f"Latency, on {bench.workload_names[0]}", header, (row for rate in RATES for row in _rows(bench, rate)))
+    header = ["Shards", "Events a second", "Reader", "p50 ms", "p99 ms", "Worst ms", "Clusterings published meanwhile"]
+    rows = (row for shards in (1, DEFAULT_SHARDS) for rate in RATES for row in _rows(bench, shards, rate))
+    print_table(f"Latency of one worker, on {bench.workload_names[0]}", header, rows)
 
 
-def _rows(bench: Bench, rate: int) -> Iterator[list[object]]:
+def _rows(bench: Bench, shards: int, rate: int) -> Iterator[list[object]]:
     records = bench.main_workload(WARM_UP + bench.scaled(rate * SECONDS)).records
     warm_up, paced = records.slice(0, WARM_UP), records.slice(WARM_UP)
-    with bench.deployment() as deployment, deployment.worker() as worker:
+    with bench.deployment(shards) as deployment, deployment.worker() as worker:
         feeder = bench.cluster.feeder(deployment.source, {"linger.ms": 1})
         feeder.send(warm_up)
         deployment.wait_for(WARM_UP, worker)
@@ -65,4 +67,4 @@ def _rows(bench: Bench, rate: int) -> Iterator[list[object]]:
         arrivals = reader.arrival_times()
         delays = np.array([arrivals[event.get("event_id") or event["messageId"]] for event in events]) - due
         percentiles = [f"{delay * 1000:.1f}" for delay in np.percentile(delays, [50, 99, 100])]
-        yield [rate, reader.isolation, *percentiles, published]
+        yield [shards, rate, reader.isolation, *percentiles, published]

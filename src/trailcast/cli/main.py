@@ -1,5 +1,6 @@
 """The `trailcast` command."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -32,3 +33,5 @@ class Commands(click.Group):
 @click.version_option(package_name="trailcast")
 def main() -> None:
     """Predict each visitor's next click, and notice when their interests change."""
+    # Imports and batches make many objects, hardly any in a cycle. Collecting among them only costs time.
+    gc.set_threshold(100_000)

@@ -68,7 +68,6 @@ def _compile(worker: "Worker") -> None:
     writer.warm_up()
     # Once it has freed a block this large, glibc keeps smaller ones for reuse, and no longer maps each batch afresh.
     bytes(30 * 2**20)
-    # Each fetch makes thousands of short-lived objects, none in a cycle. Collecting among them only costs time.
+    # What exists now lasts, so no later collection need pause to look at it.
     gc.collect()
     gc.freeze()
-    gc.set_threshold(100_000)
