@@ -27,7 +27,7 @@ class ModelSettings(Section):
 
 
 class StateSettings(Section):
-    model_mb: int = Field(default=768, ge=32)
+    model_mb: int = Field(default=512, ge=32)
     """The memory for counts and names. Past it, the rarest are pruned."""
     users_mb: int = Field(default=128, ge=1)
     """The memory for recently active users. The others are read from RocksDB when they return."""
