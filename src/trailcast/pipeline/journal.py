@@ -19,7 +19,7 @@ from trailcast.schemas.state import MAX_VALUE_BYTES, Row, StoredState
 PAGES = 256
 MAX_BATCH_BYTES = MAX_VALUE_BYTES - 10_000
 _PAGES_PER_CHECKPOINT = 8
-_FOLD_AFTER_BYTES = (2 * 2**20, 48 * 2**20)  # as much as the pages hold, within these bounds
+_FOLD_AFTER_BYTES = (2 * 2**20, 24 * 2**20)  # as much as the pages hold, within bounds: a fold takes memory
 _FOLD_AFTER_DELTAS = 2000
 _THROUGH = struct.Struct("<q")
 
