@@ -62,7 +62,8 @@ class Model:
         self._context_keys = keys_of(pa.array(self.context_names))
         self._random_keys = keys_of(pa.array(RANDOM_CATEGORIES))
         self._refit_at = _FIRST_REFIT
-        self._learned_from = self._learned_saved_at = self._learned_saved_events = 0
+        self._learned_from = self._learned_saved_at = 0
+        self._learned_saved_events = -1
         self._fitted_pieces: dict[bytes, bytes] = {}
         self._enrol_categories()
 
@@ -180,10 +181,10 @@ class Model:
                 name = key.rpartition(b"/")[0]
                 self._adopt(name.removeprefix(b"fitted/").decode(), blobs.from_rows(name, self._fitted_pieces))
 
-    def learned_rows(self, now: int, *, at_once: bool) -> list[Row]:
+    def learned_rows(self, now: int, *, final: bool, forced: bool) -> list[Row]:
         """The weights that are learned online, if it is time to save them. Any one shard may keep them."""
-        is_due = self.events != self._learned_saved_events and now - self._learned_saved_at >= _SAVE_LEARNED_MS
-        if not (is_due or at_once):
+        is_time = final or now - self._learned_saved_at >= _SAVE_LEARNED_MS
+        if not (forced or (is_time and self.events != self._learned_saved_events)):
             return []
         self._learned_from = max(self.events, self._learned_from + 1)  # a restart may have left `events` lower
         self._learned_saved_at, self._learned_saved_events = now, self.events

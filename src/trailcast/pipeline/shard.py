@@ -124,7 +124,7 @@ class Shard:
             for name, journal in self._journals.items():
                 changes.model += journal.checkpoint(news[name])
                 self.model.last_deltas[name, self.index] = journal.last_delta
-            changes.model += self._unsaved + self.model.learned_rows(self._now, at_once=final or self._has_forgotten)
+            changes.model += self._unsaved + self.model.learned_rows(self._now, final=final, forced=self._has_forgotten)
         self._unsaved, self._has_forgotten = [], False
         return changes
 
