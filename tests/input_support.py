@@ -71,7 +71,7 @@ def outcome(batches):
 
 
 def decode(*records, topic="clicks", id_key=b"key", **settings):
-    origin = KafkaOrigin(topic, 3, range(100, 100 + len(records)), [RECORD_TIME] * len(records))
+    origin = KafkaOrigin(topic, [3] * len(records), range(100, 100 + len(records)), [RECORD_TIME] * len(records))
     return outcome([Decoder(InputSettings(**settings), id_key).decode(list(map(as_bytes, records)), origin)])
 
 

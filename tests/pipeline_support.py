@@ -27,7 +27,7 @@ def path(user, actions, at=0, **fields):
 
 def batch(records, settings=None):
     values = [orjson.dumps(record) for record in records]
-    origin = KafkaOrigin("clicks", 0, [next(_offsets) for _ in values], [START] * len(values))
+    origin = KafkaOrigin("clicks", [0] * len(values), [next(_offsets) for _ in values], [START] * len(values))
     decoded = Decoder((settings or Settings()).input).decode(values, origin)
     assert len(decoded.events) == len(records), decoded.rejected
     return decoded.events

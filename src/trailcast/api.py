@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from types import TracebackType
@@ -15,7 +14,7 @@ import pyarrow as pa
 
 from trailcast.errors import TrailcastError
 from trailcast.pipeline import views
-from trailcast.pipeline.shard import MAX_BATCH
+from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.schemas.decoder import Decoder
 from trailcast.schemas.events import Decoded
 from trailcast.schemas.origin import FileOrigin
@@ -24,6 +23,8 @@ from trailcast.streams.files import EventFiles
 from trailcast.streams.local import LocalRun
 
 Json: TypeAlias = dict[str, Any]
+
+_BATCH_BYTES = 32 * 2**20
 Place: TypeAlias = str | PathLike[str]
 
 # What JSON has no type for, such as a NumPy number or a pandas time, is read from its text.
@@ -81,7 +82,7 @@ class Trailcast:
 
     def visitor(self, visitor_id: str | int) -> Json | None:
         """A visitor's latest session, what will follow it, and their interests. None for a stranger."""
-        visitor = views.visitor_of(self._run.shard, str(visitor_id))
+        visitor = views.visitor_of(self._run.pipeline, str(visitor_id))
         return _plain(visitor) if visitor else None
 
     def contexts(self) -> Json:
@@ -140,8 +141,14 @@ class Trailcast:
 
 
 def _json_batches(events: Iterable[Any]) -> Iterator[list[bytes]]:
-    records = map(_to_json, events)
-    while batch := list(islice(records, MAX_BATCH)):
+    batch, size = [], 0
+    for record in map(_to_json, events):
+        batch.append(record)
+        size += len(record)
+        if len(batch) == MAX_BATCH or size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
         yield batch
 
 

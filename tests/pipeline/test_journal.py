@@ -8,17 +8,27 @@ import pytest
 from tests.pipeline_support import DAY, NOW, batch, click, counts_in, feed, random_walks, true_counts
 from trailcast.pipeline import journal, seed, views
 from trailcast.pipeline.model import MissedChanges, Model
-from trailcast.pipeline.shard import Shard
+from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.settings import Settings
 from trailcast.schemas.state import MAX_VALUE_BYTES
 from trailcast.streams.local import LocalRun
 from trailcast.streams.store import Store
 
 
-def open_shard(store, index=0, count=1):
-    model = Model(Settings())
-    model.load(index, dict(store.items("model")))
-    return Shard(model, store, index, count)
+def open_shards(stores, count=1):
+    pipeline = Pipeline(Model(Settings()), count)
+    for index, store in stores.items():
+        pipeline.model.load(index, dict(store.items("model")))
+        pipeline.add_shard(index, store)
+    return pipeline
+
+
+def step(pipeline, records, count=1):
+    """Predict those that belong to the pipeline's shards."""
+    events = batch(records)
+    shards = shard_of(events["visitor"], count)
+    is_own = np.isin(shards, list(pipeline.shards))
+    return pipeline.step(events.filter(is_own), shards[is_own], NOW)
 
 
 def shard_of(visitors, count):
@@ -41,12 +51,12 @@ def frequent_folds(monkeypatch):
 def test_counts_are_exact_through_crashes_even_in_the_middle_of_a_fold(tmp_path, dice):
     records, done = random_walks(3000, 60), 0
     with Store(tmp_path) as store:
-        shard = open_shard(store)
+        pipeline = open_shards({0: store})
         while done < len(records):
-            shard.step(batch(records[done : done + 150]), NOW)
-            changes = shard.checkpoint()
+            step(pipeline, records[done : done + 150])
+            changes = pipeline.checkpoint()[0]
             if dice.random() < 0.1:
-                shard = open_shard(store)
+                pipeline = open_shards({0: store})
             else:
                 store.write(changes)
                 done += 150
@@ -57,10 +67,10 @@ def test_counts_are_exact_through_crashes_even_in_the_middle_of_a_fold(tmp_path,
 @pytest.mark.usefixtures("frequent_folds")
 def test_the_journal_follows_the_size_of_the_state_and_not_the_age_of_the_stream(tmp_path):
     with Store(tmp_path) as store:
-        shard, sizes, written = open_shard(store), [], 0
+        pipeline, sizes, written = open_shards({0: store}), [], 0
         for round_ in range(150):
-            shard.step(batch(random_walks(300, 4, seed=round_, steps=5)), NOW)
-            changes = shard.checkpoint()
+            step(pipeline, random_walks(300, 4, seed=round_, steps=5))
+            changes = pipeline.checkpoint()[0]
             store.write(changes)
             assert all(len(value or b"") <= MAX_VALUE_BYTES for _, value in changes.model)
             written += sum(len(value) for key, value in changes.model if value and key.startswith(b"counts/delta"))
@@ -72,17 +82,16 @@ def test_workers_that_follow_each_other_hold_one_model(tmp_path):
     records = random_walks(600, 20)
     with Store(tmp_path / "0") as first, Store(tmp_path / "1") as second, LocalRun(Settings()) as alone:
         stores = [first, second]
-        shards = [open_shard(store, index, 2) for index, store in enumerate(stores)]
+        shards = [open_shards({index: store}, 2) for index, store in enumerate(stores)]
         for start in range(0, len(records), 200):
             for name, job in shards[0].model.refit_jobs().items():
                 shards[0].adopt(name, job())
-            for shard in shards:
-                own = [r for r in records[start : start + 200] if zlib.crc32(r["user_id"].encode()) % 2 == shard.index]
-                shard.step(batch(own), NOW)
-                stores[shard.index].write(changes := shard.checkpoint())
+            for index, shard in enumerate(shards):
+                step(shard, records[start : start + 200], 2)
+                stores[index].write(changes := shard.checkpoint()[index])
                 for follower in shards:
                     for key, value in changes.model * 2:
-                        follower.model.follow(shard.index, key, value)
+                        follower.model.follow(index, key, value)
         feed(alone, records)
         assert counts_in(*stores) == true_counts(records)
         for shard in shards:
@@ -90,12 +99,43 @@ def test_workers_that_follow_each_other_hold_one_model(tmp_path):
         assert views.contexts_of(shards[1].model).communities == views.contexts_of(shards[0].model).communities != []
 
 
+@pytest.mark.usefixtures("frequent_folds")
+def test_shards_may_be_grouped_anew_after_any_checkpoint(tmp_path):
+    records, dice = random_walks(1500, 30), random.Random(0)
+    with ExitStack() as stack:
+        stores = [stack.enter_context(Store(tmp_path / str(index))) for index in range(4)]
+        for start in range(0, len(records), 900):
+            order, cut = dice.sample(range(4), 4), dice.randrange(1, 5)
+            for group in filter(None, (order[:cut], order[cut:])):
+                pipeline = open_shards({index: stores[index] for index in group}, 4)
+                for part in range(start, min(start + 900, len(records)), 100):
+                    step(pipeline, records[part : part + 100], 4)
+                    for index, changes in pipeline.checkpoint().items():
+                        stores[index].write(changes)
+        assert counts_in(*stores) == true_counts(records)
+        for index, store in enumerate(stores):
+            assert {zlib.crc32(key) % 4 for key, _ in store.items("users")} == {index}
+            assert any(store.items("model", b"counts/"))
+
+
+def test_shards_that_share_a_pipeline_keep_their_own_clocks_and_erasures(tmp_path):
+    names = [f"user-{number}" for number in range(40)]
+    ahead, behind = ([name for name in names if zlib.crc32(name.encode()) % 2 == shard] for shard in range(2))
+    with Store(tmp_path / "0") as first, Store(tmp_path / "1") as second:
+        pipeline = open_shards({0: first, 1: second}, 2)
+        step(pipeline, [click(name, "a", -200 * DAY) for name in behind] + [click(name, "a") for name in ahead], 2)
+        assert pipeline.forget(0, [ahead[0], behind[0]], NOW) == 1
+        outputs = step(pipeline, [click(behind[0], "b", -200 * DAY + 1), click(ahead[0], "b", 1)], 2)
+        assert (outputs.keys.to_pylist(), outputs.drops) == ([behind[0].encode()], {"forgotten": 1})
+        assert views.visitor_of(pipeline, behind[0])["path"] == ["a", "b"]  # by the other clock, it had expired
+
+
 def test_a_follower_notices_a_missing_delta(tmp_path):
     with Store(tmp_path) as store:
-        shard = open_shard(store)
+        pipeline = open_shards({0: store})
         for round_ in range(2):
-            shard.step(batch(random_walks(5, 5, seed=round_)), NOW)
-            store.write(changes := shard.checkpoint())
+            step(pipeline, random_walks(5, 5, seed=round_))
+            store.write(changes := pipeline.checkpoint()[0])
     with pytest.raises(MissedChanges):
         Model(Settings()).follow(0, *changes.model[0])
 
@@ -111,9 +151,9 @@ def test_a_replay_seeds_several_shards_with_its_counts_and_users(tmp_path):
         for index, changes in seed.split(source, 3, shard_of):
             stores[index].write(changes)
         for index, store in enumerate(stores):
-            shard = open_shard(store, index, 3)
-            shard.step(batch([r for r in future if zlib.crc32(r["user_id"].encode()) % 3 == index]), NOW)
-            store.write(shard.checkpoint())
+            pipeline = open_shards({index: store}, 3)
+            step(pipeline, future, 3)
+            store.write(pipeline.checkpoint()[index])
         assert counts_in(*stores) == true_counts(records)
 
 

@@ -90,7 +90,7 @@ def test_accuracy_does_not_dip_when_every_community_is_replaced(run):
 
     top1(0)
     before, fitted = top1(600), run.model.communities.fitted
-    run.shard.adopt(
+    run.pipeline.adopt(
         "communities", fitted | {"numbers": 100 + np.arange(len(fitted["numbers"])), "issued": np.array(200)}
     )
     assert top1(1200) > before - 0.015

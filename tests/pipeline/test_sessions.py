@@ -146,4 +146,4 @@ def test_a_repeated_late_event_counts_once(run):
 def test_a_few_wrong_clocks_move_the_shards_neither_way(run):
     wrong = [click("slow", "a", -DAY), click("fast", "a", DAY), click("slow", "b", -DAY), click("fast", "b", DAY)]
     feed(run, crowd() + wrong * 5)
-    assert run.shard._clock["time"][0] == START + SECOND
+    assert run.pipeline._clocks["time"][0] == START + SECOND

@@ -137,7 +137,8 @@ def test_damaged_records_are_accounted_for_however_they_are_batched(seed):
     decoder, batches, start = Decoder(InputSettings(), b"key"), [], 0
     while batch := values[start : start + chance.choice([1, 1, 3, 20])]:
         offsets = range(100 + start, 100 + start + len(batch))
-        batches.append(decoder.decode(batch, KafkaOrigin("clicks", 3, offsets, [1_800_000_000_000] * len(batch))))
+        origin = KafkaOrigin("clicks", [3] * len(batch), offsets, [1_800_000_000_000] * len(batch))
+        batches.append(decoder.decode(batch, origin))
         start += len(batch)
     pieces = outcome(batches)
     assert [event | {"record": 0} for event in pieces.events] == [event | {"record": 0} for event in whole.events]

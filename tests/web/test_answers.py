@@ -41,7 +41,7 @@ def test_a_forgotten_user_is_not_found(site, port):
     visit(site, ["home"], 4, user_id="leaver", anonymous_id="tablet")
     assert get(port, "/api/user", id="leaver").status == 200
 
-    site.run(site.backend.on_each_shard(lambda shard: shard.forget(["leaver"], 0)))
+    site.run(site.backend.on_pipeline(lambda pipeline: pipeline.forget(0, ["leaver"], 0)))
 
     assert [get(port, "/api/user", id=name).status for name in ("leaver", "tablet")] == [404, 404]
 

@@ -21,7 +21,7 @@ from mode.threads import WorkerThread
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings import Settings
 from trailcast.streams.kafka.clients import faust_credentials
-from trailcast.streams.kafka.task import ShardTask
+from trailcast.streams.kafka.task import Task
 from trailcast.streams.kafka.topics import Names
 
 _HEARTBEAT_SECONDS = 0.5  # workers learn of a rebalance from their heartbeat
@@ -84,8 +84,8 @@ class App(faust.App):
         self._fetches = self.channel()
         self.agent(self._fetches, name="process_fetches")(process_fetches)
 
-    async def deliver(self, task: ShardTask) -> None:
-        """Have the agent process what a shard has fetched."""
+    async def deliver(self, task: Task) -> None:
+        """Have the agent process what has been fetched."""
         done = self.loop.create_future()
         # Faust keeps its last item, which would keep a discarded model in memory beside the new one.
         await self._fetches.put((weakref.proxy(task), done))  # type: ignore[arg-type]
@@ -156,7 +156,7 @@ class App(faust.App):
 
 
 async def process_fetches(fetches: StreamT[Any]) -> None:
-    """The agent. One item is all that a shard has fetched, and a failure goes back to that shard."""
+    """The agent. One item is all that a task has fetched, and a failure goes back to that task."""
     async for task, done in fetches:
         if not done.cancelled():
             try:

@@ -5,7 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from typing import Any
 
 from trailcast.agents.app import App, Assignment
@@ -13,10 +13,12 @@ from trailcast.agents.leader import Leader
 from trailcast.agents.state_folder import StateFolder
 from trailcast.schemas.settings import Settings
 from trailcast.streams.kafka.intake import Deployment
+from trailcast.streams.kafka.owned_shard import LEADER
 from trailcast.streams.kafka.reader import Cluster
 from trailcast.streams.kafka.shared_model import SharedModel
-from trailcast.streams.kafka.task import LEADER, ShardTask
+from trailcast.streams.kafka.task import Task
 from trailcast.streams.kafka.topics import Names
+from trailcast.streams.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -28,12 +30,10 @@ class Crew:
         cluster = Cluster(settings.kafka, [*settings.kafka.inputs, *Names(settings.kafka.prefix).sharded])
         self._deployment = Deployment(settings, shards, cluster, self.shared.positions)
         self._leader = Leader(settings.worker, self.shared.model)
-        self._resources: dict[int, AsyncExitStack] = {}
-        self._recovering: dict[int, ShardTask] = {}
         self._assignment: Assignment | None = None
         self._unassigned_since: float | None = None
-        self.tasks: dict[int, ShardTask] = {}
-        """The shards that have been recovered."""
+        self.task: Task | None = None
+        """That of the present assignment."""
         self.is_loaded = False
 
     @property
@@ -42,21 +42,21 @@ class Crew:
             return "the model to load"
         if self._assignment is None or self._assignment.revoked.is_set():
             return "the group to assign shards"
-        return "its shards to recover" if self._assignment.shards - self.tasks.keys() else None
+        is_recovered = self.task and self.task.intakes.keys() == self._assignment.shards
+        return None if is_recovered else "its shards to recover"
 
     @property
     def silence(self) -> float:
         """The longest that any part has gone without progress, in seconds."""
         if self._unassigned_since is not None:
             return max(self.shared.silence, time.monotonic() - self._unassigned_since)
-        return max([self.shared.silence, *(task.silence for task in (self.tasks | self._recovering).values())])
+        return max(self.shared.silence, self.task.silence if self.task else 0)
 
     async def run(self, stop: asyncio.Event) -> None:
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(self._deployment.cluster)
             await stack.enter_async_context(self.shared.reader)
             stack.enter_context(self._leader)
-            stack.push_async_callback(self._keep_only, frozenset())
             # Loading comes before joining, so that the other workers go on meanwhile.
             if not await until(stop, self.shared.load()):
                 return
@@ -69,38 +69,24 @@ class Crew:
     async def _serve(self, assignment: Assignment, stop: asyncio.Event) -> None:
         log.info("assigned", extra={"shards": sorted(assignment.shards)})
         self._assignment, self._unassigned_since = assignment, None
-        async with assignment.in_use, background(_pass_on(stop, assignment.revoked)), asyncio.TaskGroup() as group:
-            await self._keep_only(assignment.shards)
-            for shard in sorted(assignment.shards):
-                group.create_task(self._run_shard(shard, assignment))
-            await assignment.revoked.wait()
+        async with assignment.in_use, background(_pass_on(stop, assignment.revoked)), AsyncExitStack() as resources:
+            task = self.task = Task(self._deployment, self.shared, self._alerts)
+            stores = resources.enter_context(ExitStack())
+            resources.callback(setattr, self, "task", None)
+            if await until(assignment.revoked, resources.enter_async_context(task)):
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(task.run(assignment.revoked, self._app.deliver))
+                    for shard in sorted(assignment.shards):
+                        group.create_task(until(assignment.revoked, self._run_shard(task, shard, stores)))
         self._unassigned_since = time.monotonic()
 
-    async def _run_shard(self, shard: int, assignment: Assignment) -> None:
-        revoked = assignment.revoked
-        if shard not in self.tasks and not await until(revoked, self._recover(shard)):
-            return
-        task = self.tasks[shard]
-        duties = [until(revoked, self._leader.refit_forever(task))] if shard == LEADER else []
-        async with background(task.watch_idle_sources(), *duties):
-            await task.run(revoked, self._app.deliver, len(assignment.shards))
-
-    async def _recover(self, shard: int) -> None:
+    async def _run_shard(self, task: Task, shard: int, stores: ExitStack) -> None:
+        """Recover a shard, then see to its duties in the background."""
         started = time.monotonic()
-        task = self._recovering[shard] = ShardTask(self._deployment, self.shared, shard, self._alerts)
-        try:
-            async with AsyncExitStack() as resources:
-                await task.recover(resources.enter_context(self._folder.shard(shard)), resources)
-                self.tasks[shard], self._resources[shard] = task, resources.pop_all()
-        finally:
-            del self._recovering[shard]
+        await task.add_shard(shard, stores.enter_context(Store(stores.enter_context(self._folder.shard(shard)))))
         log.info("recovered", extra={"shard": shard, "seconds": round(time.monotonic() - started, 2)})
-
-    async def _keep_only(self, shards: frozenset[int]) -> None:
-        lost = self.tasks.keys() - shards
-        for shard in lost:
-            del self.tasks[shard]
-        await asyncio.gather(*(self._resources.pop(shard).aclose() for shard in lost))
+        async with background(*[self._leader.refit_forever(task)] if shard == LEADER else []):
+            await task.watch_idle_sources(shard)
 
 
 async def until(event: asyncio.Event, work: Awaitable[Any]) -> bool:

@@ -8,7 +8,7 @@ from typing import Self
 from trailcast.agents.refitter import Refitter
 from trailcast.pipeline.model import Model
 from trailcast.schemas.settings.worker import WorkerSettings
-from trailcast.streams.kafka.task import ShardTask
+from trailcast.streams.kafka.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -29,14 +29,14 @@ class Leader:
     def __exit__(self, *_: object) -> None:
         self._refitter.close()
 
-    async def refit_forever(self, task: ShardTask) -> None:
+    async def refit_forever(self, task: Task) -> None:
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             is_time = time.monotonic() - self._fitted_at >= min(self._interval, self._longest_interval)
             if self._model.refit_due or (is_time and self._model.events > self._fitted_events):
                 await self._refit(task)
 
-    async def _refit(self, task: ShardTask) -> None:
+    async def _refit(self, task: Task) -> None:
         events, fitted = self._model.events, {}
         for name, job in self._model.refit_jobs().items():
             try:

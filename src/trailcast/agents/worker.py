@@ -6,8 +6,7 @@ import gc
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import AsyncIterator
 
 from aiokafka.errors import KafkaError
 
@@ -17,14 +16,13 @@ from trailcast.agents.metrics import Publisher, Rates
 from trailcast.agents.state_folder import StateFolder
 from trailcast.errors import TrailcastError
 from trailcast.pipeline.model import MissedChanges, Model
-from trailcast.pipeline.shard import Shard
+from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.metrics import Metrics, ShardMetrics, Status, Totals
 from trailcast.schemas.settings import Settings
+from trailcast.streams.kafka.task import Task
 from trailcast.streams.kafka.writer import explain_refusal
 
 log = logging.getLogger(__name__)
-
-Result = TypeVar("Result")
 
 _PASSING_FAILURES = (KafkaError, MissedChanges)
 _COMMIT_AT_EXIT_SECONDS, _LEAVE_SECONDS = 6, 2
@@ -91,14 +89,16 @@ class Worker:
         """None while it loads. Do not await while you hold it."""
         return self._crew.shared.model if self._crew and self._crew.is_loaded else None
 
-    async def on_each_shard(self, look: Callable[[Shard], Result]) -> list[Result]:
-        """Call a function that reads a shard on each that runs here, when it is not halfway through a commit."""
-        results, tasks = [], self._crew.tasks if self._crew else {}
-        for task in list(tasks.values()):
-            async with task.shard() as shard:
-                if task in tasks.values():  # or it was given up meanwhile, and its store is closed
-                    results.append(look(shard))
-        return results
+    @contextlib.asynccontextmanager
+    async def pipeline(self) -> AsyncIterator[Pipeline | None]:
+        """The shards that run here, if any, when they are not halfway through a commit. Do not await meanwhile."""
+        task = self._task
+        async with task.pipeline() if task else contextlib.nullcontext() as pipeline:
+            yield pipeline if task is self._task else None  # or it has ended meanwhile, and its stores are closed
+
+    @property
+    def _task(self) -> Task | None:
+        return self._crew.task if self._crew else None
 
     def metrics(self) -> Metrics:
         shards = self.shard_metrics()
@@ -115,12 +115,12 @@ class Worker:
         )
 
     def shard_metrics(self) -> list[ShardMetrics]:
-        if (crew := self._crew) is None:
+        if (crew := self._crew) is None or crew.task is None:
             return []
         totals = {index: position.totals for index, position in crew.shared.positions.items()}
         return [
-            ShardMetrics(index, task.intake.lag, len(task.intake.merge), totals.get(index, Totals()))
-            for index, task in sorted(crew.tasks.items())
+            ShardMetrics(index, intake.lag, len(intake.merge), totals.get(index, Totals()))
+            for index, intake in sorted(crew.task.intakes.items())
         ]
 
     async def _run_until_failure(self, app: App) -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import Outputs
-from trailcast.pipeline.shard import Shard
+from trailcast.pipeline.pipeline import Pipeline
 from trailcast.pipeline.warm_up import warm_up
 from trailcast.schemas.decoder import Decoder
 from trailcast.schemas.metrics import ShardMetrics, Totals
@@ -63,9 +63,9 @@ class LocalBackend:
         model = self._started().model
         return await self._on_thread(lambda: look(model))
 
-    async def on_each_shard(self, look: Callable[[Shard], Seen]) -> list[Seen]:
-        shard = self._started().shard
-        return [await self._on_thread(lambda: look(shard))]
+    async def on_pipeline(self, look: Callable[[Pipeline], Seen]) -> Seen:
+        pipeline = self._started().pipeline
+        return await self._on_thread(lambda: look(pipeline))
 
     def _started(self) -> LocalRun:
         if self._run is None:

@@ -150,7 +150,7 @@ def _interest_history(events: Events, alerts: Alerts, settings: Settings) -> Int
     with LocalRun(settings) as run:
         for part in parts:
             run.process(events.take(part))
-            view = visitor_of(run.shard, visitor.as_py())
+            view = visitor_of(run.pipeline, visitor.as_py())
             moments.append(Counter({interest.topic: interest.weight for interest in view["interests"]} if view else {}))
     topics = [topic for topic, _ in sum(moments, Counter[str]()).most_common(_TOPICS_SHOWN)]
     return InterestHistory(

@@ -34,8 +34,16 @@ _MAX_QUESTIONS = 200
 _MAX_WAITS = 48
 
 
+class Sessions(NamedTuple):
+    """For each event: its session, its shard, and that shard's clock."""
+
+    key: Keys
+    shard: Ints
+    clock: Ints
+
+
 class Pending(NamedTuple):
-    """The questions that wait for their sessions to end. Each shard has its own, as each has its own clock."""
+    """The questions that wait for their sessions to end. Each shard has a row of its own, as each has its own clock."""
 
     questions: Records
     ends: Ints
@@ -43,8 +51,9 @@ class Pending(NamedTuple):
     watches: Records
 
     @classmethod
-    def empty(cls) -> "Pending":
-        return cls(np.zeros(_QUEUE_SIZE, _QUESTION), np.zeros(2, np.int64), np.zeros(_QUEUE_SIZE, _WATCH))
+    def empty(cls, shards: int) -> "Pending":
+        shape = (shards, _QUEUE_SIZE)
+        return cls(np.zeros(shape, _QUESTION), np.zeros((shards, 2), np.int64), np.zeros(shape, _WATCH))
 
 
 class _Regressions(NamedTuple):
@@ -66,10 +75,10 @@ class Intent:
             session_gap_ms,
         )
 
-    def step(self, pending: Pending, clicks: Clicks, steps: Steps, sessions: Keys, clock: Ints) -> Floats:
+    def step(self, pending: Pending, clicks: Clicks, steps: Steps, sessions: Sessions) -> Floats:
         """For each event: the chance that it is its session's last, then that a later one reaches each goal."""
-        chances = np.empty((len(sessions), len(self._outcomes)), np.float32)
-        _step(self._regressions, pending, clicks, steps, sessions, clock, np.zeros(_FACTS, np.uint16), chances)
+        chances = np.empty((len(sessions.key), len(self._outcomes)), np.float32)
+        _step(self._regressions, pending, clicks, steps, sessions, np.zeros(_FACTS, np.uint16), chances)
         return chances
 
     def chances(self, trail: Records) -> Floats:
@@ -91,25 +100,26 @@ class Intent:
 @compiled
 def _step(
     model: _Regressions,
-    pending: Pending,
+    queues: Pending,
     clicks: Clicks,
     steps: Steps,
-    sessions: Keys,
-    clock: Ints,
+    sessions: Sessions,
     facts: Records,
     chances: Floats,
 ) -> None:
-    for event in range(len(sessions)):
-        _answer_due(model, pending, clock[event])
+    for event, session in enumerate(sessions.key):
+        shard, clock = sessions.shard[event], sessions.clock[event]
+        pending = Pending(queues.questions[shard], queues.ends[shard], queues.watches[shard])
+        _answer_due(model, pending, clock)
         _predict(model, steps.after[event], clicks.behaviour[event], facts, chances[event])
-        index = (sessions[event] >> 8) % len(pending.watches)
+        index = (session >> 8) % _QUEUE_SIZE
         watch = pending.watches[index]
-        if clicks.teaches[event] and (watch.session == sessions[event] or watch.questions == 0):
+        if clicks.teaches[event] and (watch.session == session or watch.questions == 0):
             action = steps.after[event].history[0] if steps.moved[event] else 0
-            _watch(model, watch, sessions[event], action, clicks.behaviour[event])
+            _watch(model, watch, session, action, clicks.behaviour[event])
             watch.time = clicks.time[event]
-            if watch.questions < _MAX_QUESTIONS and pending.ends[1] - pending.ends[0] < len(pending.questions):
-                _ask(pending, index, facts, clock[event] + model.gap)
+            if watch.questions < _MAX_QUESTIONS and pending.ends[1] - pending.ends[0] < _QUEUE_SIZE:
+                _ask(pending, index, facts, clock + model.gap)
 
 
 @compiled
@@ -174,7 +184,7 @@ def _watch(model: _Regressions, watch: Record, session: int, action: int, behavi
 
 @inner
 def _ask(pending: Pending, watch: int, facts: Records, due: int) -> None:
-    question = pending.questions[pending.ends[1] % len(pending.questions)]
+    question = pending.questions[pending.ends[1] % _QUEUE_SIZE]
     question.due, question.watch, question.event, question.waits = due, watch, pending.watches[watch].shown[0], 0
     for fact in range(_FACTS):
         question.facts[fact] = facts[fact]
@@ -186,7 +196,7 @@ def _ask(pending: Pending, watch: int, facts: Records, due: int) -> None:
 def _answer_due(model: _Regressions, pending: Pending, clock: int) -> None:
     questions, ends = pending.questions, pending.ends
     while ends[0] < ends[1]:
-        question = questions[ends[0] % len(questions)]
+        question = questions[ends[0] % _QUEUE_SIZE]
         # A question far from due was asked when the clock was wrong, and must not hold up the others.
         if clock <= question.due <= clock + 2 * model.gap:
             break
@@ -199,7 +209,7 @@ def _answer_due(model: _Regressions, pending: Pending, clock: int) -> None:
             watch.questions -= 1
         else:
             question.due, question.waits = clock + model.gap, question.waits + 1
-            questions[ends[1] % len(questions)] = question
+            questions[ends[1] % _QUEUE_SIZE] = question
             ends[1] += 1
 
 

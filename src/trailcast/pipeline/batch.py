@@ -5,17 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from trailcast.models.arrays import Ints
 from trailcast.models.clicks import Clicks
 from trailcast.models.keys import keys_of
 from trailcast.pipeline.sessions import Arrivals, Placed
 from trailcast.pipeline.users import Users
 from trailcast.schemas.events import BACKGROUND_CATEGORIES, BACKGROUND_NUMBERS, Events, context_column
 
+MAX_BATCH = 8192
 
-def arrivals_of(events: Events, users: Users, contexts: Sequence[str]) -> Arrivals:
+
+def arrivals_of(events: Events, shards: Ints, users: Users, contexts: Sequence[str]) -> Arrivals:
     visitors, known_users = keys_of(events["visitor"]), keys_of(events["user_id"])
     return Arrivals(
-        slot=users.slots_for(events["visitor"], visitors, events["user_id"], known_users),
+        shard=shards,
+        slot=users.slots_for(events["visitor"], visitors, shards, events["user_id"], known_users),
         visitor=visitors,
         user=known_users,
         named=keys_of(events["session_id"]),

@@ -9,9 +9,9 @@ _VISITORS = 9
 _CLOCK = np.dtype([("time", "i8"), ("newcomers", "i8"), ("visitors", "i8", _VISITORS), ("times", "i8", _VISITORS)])
 
 
-def new_clock() -> Records:
-    """One clock, in an array. Its time is 0 until five visitors have come."""
-    return np.zeros(1, _CLOCK)
+def new_clocks(shards: int) -> Records:
+    """A clock's time is 0 until five visitors have come."""
+    return np.zeros(shards, _CLOCK)
 
 
 @inner

@@ -6,29 +6,38 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 
-from trailcast.compiled import compiled
-from trailcast.models.arrays import Ints, Keys, Record, Records
-from trailcast.models.keys import keys_of
-from trailcast.models.table import Table, claim
+from trailcast.compiled import compiled, inner
+from trailcast.models.arrays import Ints, Key, Keys, Record, Records
+from trailcast.models.keys import combine, keys_of
+from trailcast.models.table import Table, claim, find
 from trailcast.pipeline.users import Users, device_of
 from trailcast.pipeline.visitor import last_time_and_owner
 from trailcast.schemas.state import Changes, StoredState
 
-_MARKER = np.dtype([("key", "i8"), ("time", "i8")])
+_MARKER = np.dtype([("key", "i8"), ("shard", "i8"), ("time", "i8")])
 _MARKER_PREFIX = b"forgotten/"
 _LEAST_SWEEP = 256
 _SWEEPS_PER_LIFETIME = 20
 
 
+def new_markers() -> Table:
+    """One table serves all of a pipeline's shards."""
+    return Table(_MARKER)
+
+
+@inner
+def marker_of(markers: Records, key: Key, shard: int) -> Record:
+    return markers[find(markers, combine(key, shard))]
+
+
 class Erasure:
     """A forgotten id leaves a marker, its hash and a time, so that earlier events cannot bring it back."""
 
-    def __init__(self, store: StoredState, users: Users) -> None:
-        self._store, self._users = store, users
+    def __init__(self, shard: int, store: StoredState, users: Users, markers: Table) -> None:
+        self._shard, self._store, self._users, self._markers = shard, store, users, markers
         self._changes = Changes()
-        self.forgotten = Table(_MARKER)
-        markers = store.items("model", _MARKER_PREFIX)
-        self._mark({int(key.removeprefix(_MARKER_PREFIX)): int(time) for key, time in markers})
+        stored = store.items("model", _MARKER_PREFIX)
+        self._mark({int(key.removeprefix(_MARKER_PREFIX)): int(time) for key, time in stored})
         self._cursor = b""
         self._next_sweep = 0
 
@@ -38,7 +47,7 @@ class Erasure:
         stored = ((row_key, *last_time_and_owner(value)) for row_key, value in self._store.items("users"))
         found = {
             row_key: (last_time, owner)
-            for row_key, last_time, owner in chain(stored, self._users.in_memory())
+            for row_key, last_time, owner in chain(stored, self._users.in_memory(self._shard))
             if owner in keys or device_of(row_key) in named
         }
         erased = [state for row_key in found if (state := self._users.peek(row_key)) is not None]
@@ -70,18 +79,20 @@ class Erasure:
         self._cursor = rows[-1][0] + b"\0" if len(rows) == limit else b""
         if not self._cursor:
             self._next_sweep = clock + lifetime // _SWEEPS_PER_LIFETIME
-            markers = self.forgotten.slots
-            stale = (markers["key"] != 0) & (markers["time"] < horizon)
-            self._changes.model += [(_MARKER_PREFIX + b"%d" % key, None) for key in markers["key"][stale]]
-            self.forgotten.remove(stale)
+            stale = [(key, None) for key, time in self._store.items("model", _MARKER_PREFIX) if int(time) < horizon]
+            self._changes.model[:0] = stale  # first, as the same id may just have been forgotten again
+            markers = self._markers.slots
+            self._markers.remove((markers["shard"] == self._shard) & (markers["time"] < horizon))
 
     def _mark(self, times: dict[int, int]) -> None:
         if times:
-            self.forgotten.reserve(len(times))
-            _mark(self.forgotten.slots, self.forgotten.used, np.array(list(times)), np.array(list(times.values())))
+            markers = self._markers
+            markers.reserve(len(times))
+            _mark(markers.slots, markers.used, self._shard, np.array(list(times)), np.array(list(times.values())))
 
 
 @compiled
-def _mark(markers: Records, used: Ints, keys: Keys, times: Ints) -> None:
+def _mark(markers: Records, used: Ints, shard: int, keys: Keys, times: Ints) -> None:
     for index, key in enumerate(keys):
-        markers[claim(markers, used, key)].time = times[index]
+        marker = markers[claim(markers, used, combine(key, shard))]
+        marker.shard, marker.time = shard, times[index]

@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 from msgspec import UNSET
 
+from trailcast.models.arrays import Ints
 from trailcast.models.drift import detector
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.render import Scores
+from trailcast.pipeline.sessions import DROPS, LATE
 from trailcast.schemas.events import Events
 from trailcast.schemas.outputs import DriftAlert, Interest, to_json
 
@@ -30,8 +32,16 @@ class Outputs:
     predictions: pa.BinaryArray
     scores: Scores
     alerts: list[Alert]
-    drops: Counter[str]
-    late: int
+    fates: Ints
+    """What became of each event, by the names in `sessions`."""
+
+    @property
+    def drops(self) -> Counter[str]:
+        return +Counter({reason: int(np.count_nonzero(self.fates == fate)) for reason, fate in DROPS.items()})
+
+    @property
+    def late(self) -> int:
+        return int(np.count_nonzero(self.fates == LATE))
 
     def from_row(self, start: int) -> "Outputs":
         """The same outputs, for a batch that began at this row of a larger one."""

@@ -9,12 +9,13 @@ from trailcast.compiled import compiled, inner
 from trailcast.models.arrays import Flags, Floats, Ints, Key, Keys, Record, Records
 from trailcast.models.contexts.alignment import Aligners, align_contexts
 from trailcast.models.counts import CHANGE, first_order_row
+from trailcast.models.intent import Sessions
 from trailcast.models.keys import combine
 from trailcast.models.lanes import WIDTH, largest, matches
 from trailcast.models.names import Names, entry_of
-from trailcast.models.table import find
 from trailcast.models.trail import TRAIL, Steps, begin_session, extend
 from trailcast.pipeline.clock import wind
+from trailcast.pipeline.erasure import marker_of
 from trailcast.pipeline.visitor import PARKED_SESSIONS, STRAGGLER_STEPS
 
 _HOUR = 3_600_000
@@ -24,13 +25,17 @@ FULL_WEIGHT_STEPS = 64
 """Until the visitor next falls silent, later steps teach less and less: together, as much as this many again."""
 _LATE_FINGERPRINTS = 8
 
-DUPLICATE, FORGOTTEN, LATE, KEPT, REPAIRS = range(5)
+FATES = 4
+IN_ORDER, LATE, DUPLICATE, FORGOTTEN = range(FATES)
+DROPS = {"duplicate": DUPLICATE, "forgotten": FORGOTTEN}
+_KEPT, _REPAIRS = range(2)
 _NAMED, _STARTED, _LAST_TIME, _LAST_ACTION = range(4)
 
 
 class Arrivals(NamedTuple):
     """A batch of events, with keys in place of text."""
 
+    shard: Ints
     slot: Ints
     visitor: Keys
     user: Keys
@@ -52,8 +57,8 @@ class Rules(NamedTuple):
     lifetime: int
     now: int
     forgotten: Records
-    """A table of the ids that were erased, and when."""
-    clock: Records
+    """A table of the ids that were erased from each shard, and when."""
+    clocks: Records
 
 
 class Placed(NamedTuple):
@@ -62,8 +67,7 @@ class Placed(NamedTuple):
     row: Ints
     time: Ints
     """The event's time, put right if it was absurd."""
-    clock: Ints
-    session: Keys
+    sessions: Sessions
     started: Ints
     pause: Floats
     position: Ints
@@ -71,6 +75,8 @@ class Placed(NamedTuple):
     steps: Steps
     repairs: Records
     """Changes to the first-order counts that put a straggler in its place."""
+    fates: Ints
+    """What became of each event, kept or not."""
     tallies: Ints
 
 
@@ -78,14 +84,24 @@ def place(visitors: Records, arrivals: Arrivals, aligners: Aligners, rules: Rule
     size = len(arrivals.slot)
     trails = np.empty((2, size), TRAIL)
     steps = Steps(trails[0], trails[1], np.zeros(size, np.bool_), np.zeros(size, np.float32), np.empty(size, np.int64))
-    row, time, clock, session, started, position = np.empty((6, size), np.int64)
+    row, time, started, position, fates, *of_sessions = np.empty((8, size), np.int64)
     pause, teaches = np.empty(size, np.float32), np.empty(size, np.bool_)
-    repairs, tallies = np.empty(3 * size, CHANGE), np.zeros(REPAIRS + 1, np.int64)
-    placed = Placed(row, time, clock, session, started, pause, position, teaches, steps, repairs, tallies)
+    repairs, tallies = np.empty(3 * size, CHANGE), np.zeros(2, np.int64)
+    placed = Placed(
+        row, time, Sessions(*of_sessions), started, pause, position, teaches, steps, repairs, fates, tallies
+    )
     _place_all(visitors, visitors.view(np.int64).reshape(len(visitors), -1), arrivals, aligners, rules, placed)
-    kept = slice(tallies[KEPT])
-    columns = [column[kept] for column in (row, time, clock, session, started, pause, position, teaches)]
-    return Placed(*columns, steps.part(kept), repairs[: tallies[REPAIRS]], tallies)  # type: ignore[call-arg, arg-type]
+    placed = placed._replace(repairs=repairs[: tallies[_REPAIRS]])
+    return placed if tallies[_KEPT] == size else _first(placed, tallies[_KEPT])
+
+
+def _first(placed: Placed, count: int) -> Placed:
+    names = ("row", "time", "started", "pause", "position", "teaches")
+    return placed._replace(
+        sessions=Sessions._make(column[:count] for column in placed.sessions),
+        steps=placed.steps.part(slice(count)),
+        **{name: getattr(placed, name)[:count] for name in names},
+    )
 
 
 @compiled
@@ -103,23 +119,24 @@ def _place_all(
     visitors: Records, words: Ints, arrivals: Arrivals, aligners: Aligners, rules: Rules, placed: Placed
 ) -> None:
     for row, slot in enumerate(arrivals.slot):
-        clock, visitor = rules.clock[0], visitors[slot]
+        clock, visitor = rules.clocks[arrivals.shard[row]], visitors[slot]
         if _is_forgotten(rules, arrivals, row):
-            placed.tallies[FORGOTTEN] += 1
+            placed.fates[row] = FORGOTTEN
             continue
         if visitor.visit.events > 0 and min(clock.time, rules.now) - visitor.visit.last_time > rules.lifetime:
             _expire(visitor.visit, words[slot])
         fingerprint = _fingerprint(arrivals, row)
         if largest(matches(visitor.visit.fingerprints, fingerprint)) > 0:
-            placed.tallies[DUPLICATE] += 1
+            placed.fates[row] = DUPLICATE
             continue
-        event = placed.tallies[KEPT]
-        placed.tallies[KEPT] += 1
-        placed.row[event], placed.time[event] = row, _believed_time(visitor.visit, arrivals.time[row], rules)
+        event = placed.tallies[_KEPT]
+        placed.tallies[_KEPT] += 1
+        placed.row[event] = row
+        placed.time[event] = _believed_time(visitor.visit, arrivals.time[row], clock.time, rules.now)
         wind(clock, arrivals.visitor[row], placed.time[event])
-        placed.clock[event] = clock.time
+        placed.sessions.shard[event], placed.sessions.clock[event] = arrivals.shard[row], clock.time
         is_late = not _place(visitor.visit, visitor.trail, arrivals, aligners, rules, placed, event)
-        placed.tallies[LATE] += is_late
+        placed.fates[row] = LATE if is_late else IN_ORDER
         _remember(visitor.visit, fingerprint, is_late)
 
 
@@ -129,8 +146,8 @@ def _place(
 ) -> bool:
     """Returns False for a late event, which is answered from the session as it stands and leaves no trace."""
     row, time, steps = placed.row[event], placed.time[event], placed.steps
-    in_order = _enter_session(visit, trail, arrivals.named[row], time, rules)
-    placed.session[event] = combine(arrivals.visitor[row], visit.started)
+    in_order = _enter_session(visit, trail, arrivals.named[row], time, placed.sessions.clock[event], rules)
+    placed.sessions.key[event] = combine(arrivals.visitor[row], visit.started)
     placed.started[event], placed.position[event], placed.teaches[event] = visit.started, trail.length, in_order
     placed.pause[event] = max(time - visit.last_time, 0) / 1000 if trail.behaviours else -1
     steps.before[event] = trail
@@ -141,7 +158,7 @@ def _place(
         if arrivals.navigation[row]:
             visit.streak += 1
             _step(visit, trail, arrivals, row, time)
-            align_contexts(aligners, trail, placed.session[event], arrivals.explicit[:, row])
+            align_contexts(aligners, trail, placed.sessions.key[event], arrivals.explicit[:, row])
             steps.moved[event], steps.weight[event] = True, min(FULL_WEIGHT_STEPS / visit.streak, 1) ** 2
             steps.witness[event] = 1 << ((arrivals.visitor[row] >> 8) & 63) if arrivals.from_url[row] else -1
     is_straggler = not in_order and _fit_straggler(visit, trail, arrivals, placed, event)
@@ -171,7 +188,7 @@ def _remember(visit: Record, fingerprint: Key, is_late: bool) -> None:
 
 
 @inner
-def _enter_session(visit: Record, trail: Record, named: Key, time: int, rules: Rules) -> bool:
+def _enter_session(visit: Record, trail: Record, named: Key, time: int, clock: int, rules: Rules) -> bool:
     """Go on with the session, begin one or resume one. False if the event is older than the visitor's last."""
     is_older = time < visit.last_time
     if visit.events > 0 and not is_older and _continues(visit.named, visit.last_time, named, time, rules.gap):
@@ -181,7 +198,7 @@ def _enter_session(visit: Record, trail: Record, named: Key, time: int, rules: R
     while place < PARKED_SESSIONS - 1 and not _may_resume(visit.parked[place], named, time, rules.gap):
         place += 1
     resumes = _may_resume(visit.parked[place], named, time, rules.gap)
-    if is_older and not _last_time_was_wrong(visit, trail, time, resumes, rules):
+    if is_older and not _last_time_was_wrong(visit, trail, time, resumes, clock, rules):
         return False
     started, last_action = visit.parked[place, _STARTED], visit.parked[place, _LAST_ACTION]
     _park(visit, trail, place)
@@ -194,9 +211,8 @@ def _enter_session(visit: Record, trail: Record, named: Key, time: int, rules: R
 
 
 @inner
-def _last_time_was_wrong(visit: Record, trail: Record, time: int, resumes: bool, rules: Rules) -> bool:
+def _last_time_was_wrong(visit: Record, trail: Record, time: int, resumes: bool, clock: int, rules: Rules) -> bool:
     """Whether the visitor's last event stands alone and far ahead, so that an older one is not late after all."""
-    clock = rules.clock[0].time
     if trail.length > 1 or visit.last_time <= max(clock, time) + rules.gap:
         return False
     was_future = visit.last_time > rules.now + _HOUR >= time
@@ -256,16 +272,16 @@ def _fit_straggler(visit: Record, trail: Record, arrivals: Arrivals, placed: Pla
 
 @inner
 def _repair(placed: Placed, source: Key, target: Key, count: int) -> None:
-    change = placed.repairs[placed.tallies[REPAIRS]]
+    change = placed.repairs[placed.tallies[_REPAIRS]]
     change.row, change.action, change.count, change.weight = first_order_row(source), target, count, 0
-    placed.tallies[REPAIRS] += 1
+    placed.tallies[_REPAIRS] += 1
 
 
 @inner
-def _believed_time(visit: Record, time: int, rules: Rules) -> int:
+def _believed_time(visit: Record, time: int, clock: int, now: int) -> int:
     """A time that is in the future, and a month ahead of the stream too, is taken as the visitor's last."""
-    known = visit.last_time if visit.events > 0 else rules.clock[0].time
-    if time > rules.now + _HOUR and known > 0 and time > max(known, rules.clock[0].time) + _IMPLAUSIBLE_LEAP:
+    known = visit.last_time if visit.events > 0 else clock
+    if time > now + _HOUR and known > 0 and time > max(known, clock) + _IMPLAUSIBLE_LEAP:
         return int(known)
     return time
 
@@ -278,8 +294,8 @@ def _fingerprint(arrivals: Arrivals, row: int) -> Key:
 
 @inner
 def _is_forgotten(rules: Rules, arrivals: Arrivals, row: int) -> bool:
-    user = rules.forgotten[find(rules.forgotten, arrivals.user[row])]
-    device = rules.forgotten[find(rules.forgotten, arrivals.visitor[row])]
+    user = marker_of(rules.forgotten, arrivals.user[row], arrivals.shard[row])
+    device = marker_of(rules.forgotten, arrivals.visitor[row], arrivals.shard[row])
     time = arrivals.time[row]
     return bool((user.key != 0 and time <= user.time) or (device.key != 0 and time <= device.time))
 

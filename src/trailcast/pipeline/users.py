@@ -1,4 +1,4 @@
-"""The visitors who are active, held in memory over the `users` table.
+"""The visitors who are active, held in memory over the shards' `users` tables.
 
 A row's key is the visitor's id. A device belongs to the first known user seen on it; any other known user on
 that device has a row of their own, under both ids.
@@ -31,13 +31,13 @@ def device_of(row_key: bytes) -> bytes:
 
 
 class Users:
-    def __init__(self, store: StoredState, max_bytes: int) -> None:
-        self._store = store
+    def __init__(self, max_bytes: int) -> None:
+        self.stores: dict[int, StoredState] = {}
         self._capacity = max(max_bytes // VISITOR.itemsize, 1000)
         self._places = Table(_PLACE)
         self.rows = np.zeros(0, VISITOR)
         self._ids = np.empty(0, object)
-        self._last_used = np.zeros(0, np.int64)
+        self._last_used, self._shards = np.zeros((2, 0), np.int64)
         self._free = np.zeros(0, np.int64)
         self._erased: set[bytes] = set()
         """Rows that the store still holds, until the next checkpoint deletes them."""
@@ -47,16 +47,16 @@ class Users:
     def is_full(self) -> bool:
         return len(self._places) > self._capacity
 
-    def slots_for(self, visitors: pa.Array, keys: Keys, known_users: pa.Array, user_keys: Keys) -> Ints:
+    def slots_for(self, visitors: pa.Array, keys: Keys, shards: Ints, known_users: pa.Array, user_keys: Keys) -> Ints:
         """The index in `rows` of each event's visitor, who is read from the store if need be, and will be saved."""
         self._batches += 1
-        slots = self._load(visitors, keys)
+        slots = self._load(visitors, keys, shards)
         is_guest = np.zeros(len(slots), np.bool_)
         _find_guests(self.rows, slots, user_keys, is_guest)
         if is_guest.any():
             devices, users = (column.filter(is_guest).cast(pa.binary()) for column in (visitors, known_users))
             ids = pc.binary_join_element_wise(devices, users, _SEPARATOR)
-            slots[is_guest] = self._load(ids, keys_of(ids))
+            slots[is_guest] = self._load(ids, keys_of(ids), shards[is_guest])
             self.rows["visit"]["owner"][slots[is_guest]] = user_keys[is_guest]
         return slots
 
@@ -65,15 +65,16 @@ class Users:
         slot = _slot_of(self._places.slots, int(keys_of(pa.array([row_key]))[0]))
         if slot != _FREE:
             return self.rows[slot : slot + 1].copy()[0]
-        if row_key in self._erased or (stored := self._store.get("users", row_key)) is None:
+        stored = next(filter(None, (store.get("users", row_key) for store in self.stores.values())), None)
+        if stored is None or row_key in self._erased:
             return None
         row = np.zeros(1, VISITOR)
         visitor.unpack([stored], row, np.zeros(1, np.int64))
         return row[0]
 
-    def in_memory(self) -> Iterable[tuple[bytes, int, int]]:
-        """The row key, last time and owner of each visitor in memory."""
-        slots, visits = np.flatnonzero(self._last_used > 0), self.rows["visit"]
+    def in_memory(self, shard: int) -> Iterable[tuple[bytes, int, int]]:
+        """The row key, last time and owner of each of a shard's visitors in memory."""
+        slots, visits = np.flatnonzero((self._last_used > 0) & (self._shards == shard)), self.rows["visit"]
         return zip(self._ids[slots], visits["last_time"][slots].tolist(), visits["owner"][slots].tolist(), strict=True)
 
     def discard(self, row_keys: set[bytes]) -> None:
@@ -81,34 +82,46 @@ class Users:
         if (leaving := np.fromiter((key in row_keys for key in self._ids), np.bool_, len(self._ids))).any():
             self._release(leaving)
 
-    def save(self) -> list[Row]:
-        """The rows that changed since the last call. If memory is full, those idle longest then leave it."""
+    def save(self) -> dict[int, list[Row]]:
+        """Each shard's rows that changed since the last call. If memory is full, those idle longest then leave it."""
         changed = np.flatnonzero(self._last_used > self._saved_at)
         self._saved_at, self._erased = self._batches, set()
         if len(blank := changed[self.rows["visit"]["events"][changed] == 0]):  # their only events were dropped
             self._release(np.isin(np.arange(len(self.rows)), blank))
             changed = np.setdiff1d(changed, blank)
-        rows: list[Row] = list(zip(self._ids[changed].tolist(), visitor.pack(self.rows, changed), strict=True))
+        rows: dict[int, list[Row]] = {shard: [] for shard in self.stores}
+        packed = zip(self._ids[changed].tolist(), visitor.pack(self.rows, changed), strict=True)
+        for shard, row in zip(self._shards[changed].tolist(), packed, strict=True):
+            rows[shard].append(row)
         if self.is_full:
             leaving = np.zeros(len(self.rows), np.bool_)
             leaving[np.argsort(self._last_used)[: -(self._capacity // 2)]] = True
             self._release(leaving)
         return rows
 
-    def _load(self, ids: pa.Array, keys: Keys) -> Ints:
+    def _load(self, ids: pa.Array, keys: Keys, shards: Ints) -> Ints:
         self._make_room(len(keys))
         slots, newcomers = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
         count = _assign(self._places.slots, self._places.used, keys, self._free, slots, newcomers)
         self._last_used[slots] = self._batches
         if count:
-            taken, self._free = self._free[:count], self._free[count:]
-            self._ids[taken] = row_keys = ids.take(newcomers[:count]).cast(pa.binary()).to_numpy(zero_copy_only=False)
-            stored = self._store.get_many("users", row_keys.tolist())
-            if self._erased:
-                stored = [None if key in self._erased else row for key, row in zip(row_keys, stored, strict=True)]
-            if found := list(filter(None, stored)):
-                visitor.unpack(found, self.rows, taken[np.fromiter(map(bool, stored), np.bool_, count)])
+            newcomers = newcomers[:count][shards[newcomers[:count]].argsort(kind="stable")]
+            taken, self._free = slots[newcomers], self._free[count:]
+            self._ids[taken] = ids.view(pa.binary()).take(newcomers).to_numpy(zero_copy_only=False)
+            self._shards[taken] = shards[newcomers]
+            self._read(taken)
         return slots
+
+    def _read(self, slots: Ints) -> None:
+        """Fill the rows of visitors who have just come, given in the order of their shards."""
+        row_keys, stored = self._ids[slots].tolist(), list[bytes | None]()
+        for shard, count in enumerate(np.bincount(self._shards[slots]).tolist()):
+            if count:
+                stored += self.stores[shard].get_many("users", row_keys[len(stored) : len(stored) + count])
+        if self._erased:
+            stored = [None if key in self._erased else row for key, row in zip(row_keys, stored, strict=True)]
+        if found := list(filter(None, stored)):
+            visitor.unpack(found, self.rows, slots[np.fromiter(map(bool, stored), np.bool_, len(slots))])
 
     def _make_room(self, more: int) -> None:
         self._places.reserve(more)
@@ -117,7 +130,8 @@ class Users:
             held, size = len(self.rows), max(len(self.rows), self._capacity) + 2 * max(more, _HEADROOM)
             rows = np.zeros(size, VISITOR)
             rows.view(np.uint8)[: self.rows.nbytes] = self.rows.view(np.uint8)
-            self.rows, self._last_used = rows, np.pad(self._last_used, (0, size - held))
+            self.rows = rows
+            self._last_used, self._shards = (np.pad(each, (0, size - held)) for each in (self._last_used, self._shards))
             self._ids = np.concatenate([self._ids, np.empty(size - held, object)])
             self._free = np.flatnonzero(self._last_used == 0)
 

@@ -12,8 +12,8 @@ from trailcast.models.keys import key_of, keys_of
 from trailcast.models.trail import HISTORY, TRAIL, Steps
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import named_interests
+from trailcast.pipeline.pipeline import Pipeline
 from trailcast.pipeline.sessions import walk
-from trailcast.pipeline.shard import Shard
 from trailcast.schemas.outputs import CategoryUsefulness, Community, Contexts, ContextUsefulness, Interest, NextAction
 from trailcast.schemas.views import Graph, Outlook, PathOutlook, Visitor
 
@@ -62,28 +62,28 @@ def predict_path(model: Model, actions: Sequence[str]) -> PathOutlook:
     return {**_outlook(model, trail), "unknown": list(dict.fromkeys(unknown))}
 
 
-def visitor_of(shard: Shard, visitor_id: str, *, history: bool = False) -> Visitor | None:
+def visitor_of(pipeline: Pipeline, visitor_id: str, *, history: bool = False) -> Visitor | None:
     """The visitor with this id, or a device in memory that this known user has used: whichever was seen last."""
-    states = [shard.users.peek(visitor_id.encode()), *_devices_in_memory(shard, visitor_id)]
+    states = [pipeline.users.peek(visitor_id.encode()), *_devices_in_memory(pipeline, visitor_id)]
     known = [state for state in states if state is not None and state["visit"]["events"]]
     if not known:
         return None
     state = max(known, key=lambda state: state["visit"]["last_time"])
-    visitor = _describe(shard.model, state)
+    visitor = _describe(pipeline.model, state)
     if history:
-        by_age = (_interests(shard.model, state, age) for age in range(1, _AGES_SHOWN))
+        by_age = (_interests(pipeline.model, state, age) for age in range(1, _AGES_SHOWN))
         visitor["earlier_interests"] = list(takewhile(bool, by_age))[::-1]
     return visitor
 
 
 def latest(visitors: Iterable[Visitor | None]) -> Visitor | None:
-    """Of what several shards know under one id, the most recent."""
+    """Of what several workers know under one id, the most recent."""
     return max(filter(None, visitors), key=lambda visitor: visitor["last_seen"], default=None)
 
 
-def _devices_in_memory(shard: Shard, user_id: str) -> Records:
+def _devices_in_memory(pipeline: Pipeline, user_id: str) -> Records:
     """The store has no index by known user, as that would cost a write for every device."""
-    rows = shard.users.rows
+    rows = pipeline.users.rows
     return rows[np.flatnonzero(rows["visit"]["owner"] == key_of(user_id))]
 
 

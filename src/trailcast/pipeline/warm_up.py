@@ -9,8 +9,10 @@ from trailcast.models.drift.refit import rehearse_refit
 from trailcast.pipeline import views, visitor
 from trailcast.pipeline.counts import entries_of
 from trailcast.pipeline.model import COUNTS, Model
-from trailcast.pipeline.shard import Shard
+from trailcast.pipeline.pipeline import Pipeline
+from trailcast.schemas.decoder import Decoder
 from trailcast.schemas.events import event_schema
+from trailcast.schemas.origin import FileOrigin
 from trailcast.schemas.settings import Settings
 from trailcast.schemas.state import TableName
 
@@ -28,20 +30,22 @@ class _EmptyStore:
 
 def warm_up(settings: Settings) -> None:
     rehearse_refit()
+    Decoder(settings.input).decode([b'{"user_id": "a", "action": "a"}'], FileOrigin("", [1]))
     model = Model(settings)
-    shard = Shard(model, _EmptyStore())
+    pipeline = Pipeline(model)
+    pipeline.add_shard(0, _EmptyStore())
     event = {"record": 0, "visitor": "a", "stated_time": 0, "behaviour": 0, "navigation": True, "from_url": False}
     path = [event | {"event_id": name, "action": name, "topic": name, "timestamp": 1} for name in "abc"]
-    shard.step(pa.RecordBatch.from_pylist(path, event_schema(settings.input.all_contexts)), 1)
-    views.visitor_of(shard, "a")
+    pipeline.step(pa.RecordBatch.from_pylist(path, event_schema(settings.input.all_contexts)), np.zeros(3, np.int64), 1)
+    views.visitor_of(pipeline, "a")
     views.predict_path(model, ["a"])
     views.graph_of(model, 1)
 
-    changes = shard.checkpoint()
+    changes = pipeline.checkpoint()[0]
     rows = {key: value for key, value in changes.model if value}
     model.load(1, rows)
-    visitor.unpack([changes.users[0][1] or b""], shard.users.rows, np.zeros(1, np.int64))
+    visitor.unpack([changes.users[0][1] or b""], pipeline.users.rows, np.zeros(1, np.int64))
     counts = next(entries_of(COUNTS, rows))
     COUNTS.merger(counts, model.budget, 1)(counts, counts)
     model.counts.rows.remove_rarest(model.counts.rows.slots["total"])
-    shard.forget(["a"], 1)
+    pipeline.forget(0, ["a"], 1)

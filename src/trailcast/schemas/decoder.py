@@ -1,6 +1,6 @@
 """From records to clean events: sort by format, take each format's fields as columns, and clean those."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -49,9 +49,10 @@ class Decoder:
         self._topic_watch = TopicWatch()
         self._last_file_time = 0
 
-    def decode(self, values: Sequence[bytes | None], origin: Origin) -> Decoded:
+    def decode(self, values: Sequence[bytes | None] | pa.BinaryArray, origin: Origin) -> Decoded:
         """Never raises on bad data. Events keep the order of their records."""
-        return self._decoded(*self._sorter(origin.name).sort(values), origin)
+        records = values if isinstance(values, pa.Array) else pa.array(values, pa.binary())
+        return self._decoded(*self._sorter(origin.name).sort(records), origin)
 
     def decode_table(self, table: pa.Table | pa.RecordBatch, origin: FileOrigin) -> Decoded:
         if not len(table):
@@ -67,13 +68,14 @@ class Decoder:
         return self._decoded([], unread, origin)
 
     def _decoded(self, groups: list[Group], unread: list[Unread], origin: Origin) -> Decoded:
-        drops: Counter[str] = Counter()
+        rejected_from, dropped_from = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
         batches, places = [], []
         for group in groups:
             fields = Fields(group.records, group.format)
             columns = self._cleaner.clean(fields)
             verdicts = fields.verdicts
-            drops.update(verdicts.drops)
+            for reason, where in verdicts.drops.items():
+                dropped_from[reason] += (group.places[where] // PARTS).tolist()
             unread += [
                 Unread(int(group.places[row]), group.originals[row], why) for row, why in verdicts.rejected().items()
             ]
@@ -88,12 +90,11 @@ class Decoder:
         if isinstance(origin, FileOrigin):
             events = self._with_times_carried_on(events)
         self._topic_watch.see(events)
-        unread.sort(key=lambda record: record.place)
-        rejected = [
-            rejected_record(reject.reason, origin.source(place // PARTS), original, self._redact)
-            for place, original, reject in unread
-        ]
-        return Decoded(events, rejected, Counter(record.reject.kind for record in unread), drops)
+        rejected = []
+        for place, original, reject in sorted(unread, key=lambda record: record.place):
+            rejected.append(rejected_record(reject.reason, origin.source(place // PARTS), original, self._redact))
+            rejected_from[reject.kind].append(place // PARTS)
+        return Decoded(events, rejected, rejected_from, dropped_from)
 
     def _batch(self, columns: dict[str, Any], places: NDArray[np.int64], origin: Origin) -> Events:
         records = columns["record"] = places // PARTS
@@ -130,8 +131,8 @@ class Decoder:
 
 def _derived_ids(places: NDArray[np.int64], origin: Origin) -> pa.Array:
     records, parts = np.divmod(places, PARTS)
-    pieces = [pa.scalar(origin.id_prefix, pa.string()), _as_text(np.asarray(origin.positions, np.int64)[records])]
-    ids = pc.binary_join_element_wise(*pieces, _DASH)
+    numbers = (_as_text(np.asarray(column, np.int64)[records]) for column in origin.positions)
+    ids = pc.binary_join_element_wise(pa.scalar(origin.id_prefix, pa.string()), *numbers, _DASH)
     if parts.any():
         ids = pc.if_else(parts > 0, pc.binary_join_element_wise(ids, _as_text(parts), _DASH), ids)
     return ids

@@ -5,13 +5,14 @@ split and sent to another worker without touching each event from Python.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import pyarrow as pa
 
 Events: TypeAlias = pa.RecordBatch
+ByReason: TypeAlias = Mapping[str, Sequence[int]]
 
 BACKGROUND_CATEGORIES = ("region", "gender", "marriage", "education")
 BACKGROUND_NUMBERS = ("age", "income")
@@ -60,7 +61,19 @@ class Decoded:
     events: Events
     rejected: list[bytes]
     """Records for the rejected output, as JSON."""
-    rejects: Counter[str]
-    """The same records, counted by a short reason from a fixed set."""
-    drops: Counter[str]
-    """Events left out on purpose, by reason."""
+    rejected_from: ByReason
+    """The same, by a short reason from a fixed set: the record that each was in."""
+    dropped_from: ByReason
+    """Likewise, the events that were left out on purpose."""
+
+    @property
+    def rejects(self) -> Counter[str]:
+        return count_by_reason(self.rejected_from)
+
+    @property
+    def drops(self) -> Counter[str]:
+        return count_by_reason(self.dropped_from)
+
+
+def count_by_reason(cases: ByReason) -> Counter[str]:
+    return Counter({reason: len(each) for reason, each in cases.items()})

@@ -5,13 +5,19 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
+Numbers: TypeAlias = Sequence[int] | NDArray[np.int64]
+"""One for each record."""
+
 
 @dataclass(frozen=True)
 class KafkaOrigin:
     topic: str
-    partition: int
-    offsets: Sequence[int]
-    times: Sequence[int]
+    partitions: Numbers
+    offsets: Numbers
+    times: Numbers
     """Each record's own time, in milliseconds."""
 
     @property
@@ -19,15 +25,15 @@ class KafkaOrigin:
         return self.topic
 
     @property
-    def positions(self) -> Sequence[int]:
-        return self.offsets
+    def positions(self) -> Sequence[Numbers]:
+        return self.partitions, self.offsets
 
     @property
     def id_prefix(self) -> str:
-        return f"{self.topic}-{self.partition}"
+        return self.topic
 
     def source(self, record: int) -> dict[str, str | int]:
-        return {"topic": self.topic, "partition": self.partition, "offset": int(self.offsets[record])}
+        return {"topic": self.topic, "partition": int(self.partitions[record]), "offset": int(self.offsets[record])}
 
 
 @dataclass(frozen=True)
@@ -42,8 +48,8 @@ class FileOrigin:
         return self.path
 
     @property
-    def positions(self) -> Sequence[int]:
-        return self.lines
+    def positions(self) -> Sequence[Numbers]:
+        return (self.lines,)
 
     @property
     def id_prefix(self) -> str:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 MAX_RECORD_BYTES = 1 << 20
 MAX_EVENTS_IN_RECORD = 5000
+MAX_DEPTH = 512
 MAX_ID_BYTES = 512
 MAX_NAME_BYTES = 2048
 
@@ -52,15 +53,15 @@ class Verdicts:
     def __init__(self, rows: int) -> None:
         self.rows = rows
         self.rejects: dict[int, Reject] = {}
-        self.drops: dict[str, int] = {}
+        self.drops: dict[str, Mask] = {}
         self._dropped = np.zeros(rows, bool)
 
     def give(self, verdict: Verdict, where: Mask) -> None:
         if isinstance(verdict, Reject):
             for row in where.nonzero()[0].tolist():
                 self.reject(row, verdict)
-        elif count := int(np.count_nonzero(where & ~self._dropped)):
-            self.drops[verdict.kind] = self.drops.get(verdict.kind, 0) + count
+        elif np.count_nonzero(new := where & ~self._dropped):
+            self.drops[verdict.kind] = self.drops.get(verdict.kind, np.False_) | new
             self._dropped |= where
 
     def reject(self, row: int, reject: Reject) -> None:

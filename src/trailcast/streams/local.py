@@ -7,10 +7,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from trailcast.errors import TrailcastError
+from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import Outputs
-from trailcast.pipeline.shard import MAX_BATCH, Shard
+from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.decoder import new_id_key
 from trailcast.schemas.events import Events
 from trailcast.schemas.settings import Settings
@@ -33,7 +36,8 @@ class LocalRun:
                 raise TrailcastError(f"{folder} is a worker's state folder: give this run a folder of its own")
             self.store = stack.enter_context(Store(folder))
             self.model = Model(settings)
-            self.shard = Shard(self.model, self.store, keeps_model=self._is_kept)
+            self.pipeline = Pipeline(self.model, keeps_model=self._is_kept)
+            self.pipeline.add_shard(0, self.store)
             self.model.load(0, dict(self.store.items("model")))
             self.id_key = self.store.get("model", ID_KEY) or new_id_key()
             self.store.write(Changes(model=[(ID_KEY, self.id_key)]))
@@ -41,27 +45,28 @@ class LocalRun:
 
     def process(self, events: Events) -> list[Outputs]:
         """Run any number of events through the pipeline, and checkpoint first if memory calls for it."""
-        if self.shard.needs_checkpoint:
+        if self.pipeline.needs_checkpoint:
             self.save()
         outputs, start = [], 0
         while start < len(events):
             if self.model.refit_due:
                 for name, job in self.model.refit_jobs().items():
-                    self.shard.adopt(name, job())
+                    self.pipeline.adopt(name, job())
             part = events[start : start + min(MAX_BATCH, self.model.events_until_refit)]
-            outputs.append(self.shard.step(part, time.time_ns() // 1_000_000).from_row(start))
+            stepped = self.pipeline.step(part, np.zeros(len(part), np.int64), time.time_ns() // 1_000_000)
+            outputs.append(stepped.from_row(start))
             start += len(part)
         return outputs
 
     def save(self, notes: Sequence[Row] = (), *, final: bool = False) -> None:
         """Store all changes so far, together with the caller's own rows of the `local` table."""
-        changes = self.shard.checkpoint(final)
+        changes = self.pipeline.checkpoint(final)[0]
         changes.local += notes
         self.store.write(changes)
 
     def forget(self, ids: Sequence[str]) -> int:
         """Erase people, down to the files on disk. Returns how many profiles they had."""
-        erased = self.shard.forget(ids, time.time_ns() // 1_000_000)
+        erased = self.pipeline.forget(0, ids, time.time_ns() // 1_000_000)
         self.save()
         self.store.compact()
         return erased

@@ -81,7 +81,7 @@ def replay(
         for number, batch in enumerate(chain(first, batches), 1):
             if number > bookmark.batches:
                 _process(run, batch, files, summary)
-                if run.shard.needs_checkpoint or (state and number % _BATCHES_PER_CHECKPOINT == 0):
+                if run.pipeline.needs_checkpoint or (state and number % _BATCHES_PER_CHECKPOINT == 0):
                     bookmark.batches, bookmark.sizes = number, _flush(files)
                     run.save([(_BOOKMARK, orjson.dumps(bookmark))])
             on_progress(source.progress, summary)

@@ -68,5 +68,5 @@ def topic_samples(topic: str, settings: Settings) -> Iterator[Sample]:
             if (quiet := 0 if fetched else quiet + 1) > _QUIET_POLLS:
                 raise TrailcastError(f"Kafka at {settings.kafka.broker} stopped answering")
             for record in (record for records in fetched.values() for record in records):
-                origin = KafkaOrigin(topic, record.partition, [record.offset], [record.timestamp])
+                origin = KafkaOrigin(topic, [record.partition], [record.offset], [record.timestamp])
                 yield Sample(f"{record.partition}@{record.offset}", decoder.decode([record.value], origin))

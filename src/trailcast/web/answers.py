@@ -8,7 +8,7 @@ from aiohttp import web
 
 from trailcast.pipeline import views
 from trailcast.pipeline.model import Model
-from trailcast.pipeline.shard import Shard
+from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.api import NoQuery, PathQuery, Search, Status, UserQuery, WorkerStatus
 from trailcast.schemas.outputs import Contexts, DriftAlert
 from trailcast.schemas.views import Graph, PathOutlook, Visitor
@@ -72,12 +72,11 @@ class Answers:
     async def own_search(self, query: UserQuery) -> Search:
         """For other workers: search this worker's shards alone."""
 
-        def search(shard: Shard) -> tuple[int, Visitor | None]:
-            return shard.index, views.visitor_of(shard, query.id, history=query.history)
+        def search(pipeline: Pipeline) -> Search:
+            return Search(sorted(pipeline.shards), views.visitor_of(pipeline, query.id, history=query.history))
 
         with suppress(UnavailableError):
-            found = dict(await self._looks.on_each_shard(search))
-            return Search(list(found), views.latest(found.values()))
+            return await self._looks.on_pipeline(search)
         return Search([], None)
 
     async def own_status(self, _: NoQuery) -> WorkerStatus:

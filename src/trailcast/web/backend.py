@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Protocol, TypeVar
 
 from trailcast.pipeline.model import Model
-from trailcast.pipeline.shard import Shard
+from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.metrics import ShardMetrics
 
 Seen = TypeVar("Seen")
@@ -38,5 +38,5 @@ class Backend(Protocol):
     async def on_model(self, look: Callable[[Model], Seen]) -> Seen:
         """Run a function on the model, between two steps. Raises `UnavailableError` while there is none."""
 
-    async def on_each_shard(self, look: Callable[[Shard], Seen]) -> list[Seen]:
-        """The same, on each shard that runs in this process."""
+    async def on_pipeline(self, look: Callable[[Pipeline], Seen]) -> Seen:
+        """The same, on the shards that run in this process."""

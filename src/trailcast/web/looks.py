@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from trailcast.pipeline.model import Model
-from trailcast.pipeline.shard import Shard
+from trailcast.pipeline.pipeline import Pipeline
 from trailcast.web.backend import Backend, Seen, UnavailableError
 
 _AT_ONCE = 8
@@ -26,9 +26,9 @@ class Looks:
         async with _patiently(), self._turns:
             return await self._backend.on_model(look)
 
-    async def on_each_shard(self, look: Callable[[Shard], Seen]) -> list[Seen]:
+    async def on_pipeline(self, look: Callable[[Pipeline], Seen]) -> Seen:
         async with _patiently(), self._turns:
-            return await self._backend.on_each_shard(look)
+            return await self._backend.on_pipeline(look)
 
     async def recent(self, look: Callable[[Model], Seen]) -> Seen:
         """What this same function saw of the model a moment ago, for whoever asked."""

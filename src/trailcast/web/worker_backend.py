@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from trailcast.agents.worker import Worker
 from trailcast.pipeline.model import Model
-from trailcast.pipeline.shard import Shard
+from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.metrics import ShardMetrics
 from trailcast.web.backend import Seen, UnavailableError
 
@@ -33,5 +33,8 @@ class WorkerBackend:
             raise UnavailableError(f"waiting for {self.waiting_for}")
         return look(model)
 
-    async def on_each_shard(self, look: Callable[[Shard], Seen]) -> list[Seen]:
-        return await self._worker.on_each_shard(look)
+    async def on_pipeline(self, look: Callable[[Pipeline], Seen]) -> Seen:
+        async with self._worker.pipeline() as pipeline:
+            if pipeline is None:
+                raise UnavailableError(f"waiting for {self.waiting_for}")
+            return look(pipeline)

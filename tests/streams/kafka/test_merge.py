@@ -3,7 +3,7 @@ import random
 import pyarrow as pa
 import pytest
 
-from trailcast.pipeline.shard import MAX_BATCH
+from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.streams.kafka.merge import Merge
 from trailcast.streams.kafka.position import NEVER
 

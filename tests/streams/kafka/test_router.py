@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 from kafka.partitioner import murmur2
 
-from trailcast.pipeline.shard import MAX_BATCH
+from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.schemas.state import MAX_VALUE_BYTES
 from trailcast.streams.kafka import inbox
 from trailcast.streams.kafka.router import Router, is_keyed_by_visitor
@@ -16,22 +16,21 @@ def events_of(visitors):
 
 def test_an_event_is_keyed_by_the_key_of_its_own_record():
     events = pa.record_batch({"record": [0, 0, 2, 3], "visitor": ["a", "b", "c", "d"]})
-    assert is_keyed_by_visitor(events, [b"a", b"c", None, b"\xff"]).tolist() == [True, False, False, False]
+    assert is_keyed_by_visitor(events, pa.array([b"a", b"c", None, b"\xff"])).tolist() == [True, False, False, False]
 
 
-def test_only_ordered_events_of_its_own_visitors_stay():
+def test_events_go_to_their_visitors_shards_apart_from_those_to_merge():
     visitors, sent = [f"v{index}" for index in range(60)], {}
     router = Router(
-        1, 3, lambda shard, key, value: sent.update({(shard, key): inbox.unpack(value, SCHEMA)["visitor"].to_pylist()})
+        3, lambda shard, key, value: sent.update({(shard, key): inbox.unpack(value, SCHEMA)["visitor"].to_pylist()})
     )
-    stays = router.route("clicks:1", events_of(visitors), np.arange(60) < 30)
+    router.add("clicks:1", events_of(visitors), np.arange(60) < 30)
     router.forward()
 
     def of(shard, part):
         return [name for name in part if (murmur2(name.encode()) & 0x7FFFFFFF) % 3 == shard]
 
-    assert stays["visitor"].to_pylist() == of(1, visitors[:30])
-    ordered = {(shard, inbox.IN_ORDER): of(shard, visitors[:30]) for shard in (0, 2)}
+    ordered = {(shard, inbox.IN_ORDER): of(shard, visitors[:30]) for shard in range(3)}
     assert sent == ordered | {(shard, b"merge/clicks:1"): of(shard, visitors[30:]) for shard in range(3)}
     assert router.unmerged("clicks:1") == 30
     router.forget_merged(60)

@@ -17,6 +17,7 @@ from trailcast.errors import TrailcastError
 from trailcast.schemas.settings import load_settings
 from trailcast.schemas.state import Changes
 from trailcast.streams.kafka import changelog
+from trailcast.streams.kafka.fetched import records_of
 from trailcast.streams.kafka.reader import EARLIEST, LATEST, Cluster, OutOfRangeError, Reader
 from trailcast.streams.kafka.topics import TOMBSTONE_MS, Names, ensure_topics
 from trailcast.streams.kafka.writer import Writer
@@ -42,11 +43,15 @@ def names(prefix):
     return Names(prefix)
 
 
+def writer_of(settings):
+    return Writer(settings, Names(settings.kafka.prefix).shard_id(0))
+
+
 def commit(settings, *transactions):
     async def write():
-        async with Writer(settings, 0) as writer:
+        async with writer_of(settings) as writer:
             for changes in transactions:
-                writer.send_changes(0, changes)
+                writer.send_changes({0: changes})
                 await writer.commit()
 
     asyncio.run(write())
@@ -59,8 +64,8 @@ async def read(settings, partition, start, count):
         while len(values) < count:
             await reader.fill(0.1)
             if reader.ready:
-                records = reader.take(partition, 7)
-                offsets, values = offsets + records.offsets, values + records.values
+                records = records_of(reader.take(partition, 7))
+                offsets, values = offsets + records.offsets.tolist(), values + records.values.to_pylist()
     return offsets, values
 
 
@@ -86,7 +91,7 @@ def test_keyed_records_go_where_the_java_partitioner_puts_them(deployment, setti
     keys = [f"user-{index}".encode() for index in range(3000)]
 
     async def write():
-        async with Writer(settings, 0) as writer:  # several batches for each partition
+        async with writer_of(settings) as writer:  # several batches for each partition
             writer.send_keyed(names.predictions, pa.array(keys), pa.array([b"x" * 2000] * len(keys)))
             await writer.commit()
 
@@ -104,11 +109,11 @@ def test_keyed_records_go_where_the_java_partitioner_puts_them(deployment, setti
 
 def test_a_new_writer_fences_the_old_one(settings):
     async def overtake():
-        async with Writer(settings, 0) as old:
-            old.send_changes(0, Changes(model=[(b"who", b"old"), (b"only", b"old")]))
+        async with writer_of(settings) as old:
+            old.send_changes({0: Changes(model=[(b"who", b"old"), (b"only", b"old")])})
             await old.confirm()
-            async with Writer(settings, 0) as new:
-                new.send_changes(0, Changes(model=[(b"who", b"new")]))
+            async with writer_of(settings) as new:
+                new.send_changes({0: Changes(model=[(b"who", b"new")])})
                 await new.commit()
             with pytest.raises(KafkaError):
                 await old.commit()
@@ -125,10 +130,10 @@ def test_nothing_is_committed_after_a_failed_send(settings):
 
 def test_sequence_numbers_wrap_as_the_broker_expects(settings, names):
     async def wrap():
-        async with Writer(settings, 0) as writer:
+        async with writer_of(settings) as writer:
             writer._transactions.increment_sequence_number(TopicPartition(names.model_changelog, 0), 2**31 - 3)
             for index in range(3):
-                writer.send_changes(0, Changes(model=[(b"a%d" % index, b""), (b"b%d" % index, b"")]))
+                writer.send_changes({0: Changes(model=[(b"a%d" % index, b""), (b"b%d" % index, b"")])})
                 await writer.commit()
 
     asyncio.run(wrap())
@@ -138,7 +143,7 @@ def test_sequence_numbers_wrap_as_the_broker_expects(settings, names):
 def restored_users(settings, store, lineage="ours"):
     async def restore():
         partitions = [TopicPartition(topic, 0) for topic in Names(settings.kafka.prefix).changelogs]
-        async with Writer(settings, 0), Cluster(settings.kafka, [each.topic for each in partitions]) as cluster:
+        async with writer_of(settings), Cluster(settings.kafka, [each.topic for each in partitions]) as cluster:
             starts, ends = [await cluster.offsets(partitions, at) for at in (EARLIEST, LATEST)]
             spans = {each: range(starts[each], ends[each]) for each in partitions}
             return await changelog.restore(settings.kafka, store, spans, lineage, lambda: None)

@@ -1,11 +1,11 @@
-import pyarrow as pa
+import numpy as np
 
 from trailcast.streams.kafka.position import NEVER, Position, Progress
 from trailcast.streams.kafka.watermarks import IdleCheck, Watermarks, watermark_of
 
 
 def at(*times):
-    return pa.record_batch({"timestamp": times})
+    return np.array(times)
 
 
 def test_one_wrong_clock_does_not_move_a_watermark():
@@ -14,9 +14,9 @@ def test_one_wrong_clock_does_not_move_a_watermark():
 
 def test_the_slowest_source_sets_the_frontier():
     watermarks = Watermarks(0)
-    watermarks.note_events("a", at(50))
+    watermarks.note_times("a", at(50))
     assert watermarks.frontier(["a", "b"]) == NEVER
-    watermarks.note_events("b", at(20))
+    watermarks.note_times("b", at(20))
     assert watermarks.frontier(["a", "b"]) == 20
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from trailcast.schemas.cleaning.text import Blanks, Distinct, composed, faults, first_filled, only, tidy
 from trailcast.schemas.formats.format import Format, Place
-from trailcast.schemas.records.columns import Records, Values, raw_column
+from trailcast.schemas.records.columns import Records, raw_column
 from trailcast.schemas.verdicts import MAX_ID_BYTES, MAX_NAME_BYTES, Mask, Verdicts
 
 EMPTY = Blanks([])
@@ -21,19 +21,20 @@ class Fields:
         self.format = format
         self.rows = len(records)
         self.verdicts = Verdicts(self.rows)
-        self._found: dict[str, list[tuple[Values, Place]]] = {}
+        self._records = records
+        self._found: dict[str, list[Place]] = {}
         for name, places in format.fields.items():
             for place in places:
-                if (values := records.values(place.path)) is not None:
-                    self._found.setdefault(name, []).append((values, place))
+                if records.holds(place.path):
+                    self._found.setdefault(name, []).append(place)
 
     def __contains__(self, name: str) -> bool:
         return name in self._found
 
     def columns(self, name: str) -> Iterator[pa.Array]:
         """A column from each of a field's places that holds anything. Each is made only if it is reached."""
-        for values, place in self._found.get(name, ()):
-            yield raw_column(values, place, name)
+        for place in self._found.get(name, ()):
+            yield raw_column(self._records.values(place.path), place, name)
 
     def text(
         self, name: str, blanks: Blanks = EMPTY, limit: int = MAX_ID_BYTES, strict: bool = True

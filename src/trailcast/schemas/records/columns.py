@@ -26,8 +26,11 @@ _TEXT, _WHOLE = pa.string(), pa.int64()
 class Records(Protocol):
     def __len__(self) -> int: ...
 
-    def values(self, path: Path) -> Values | None:
-        """What each record holds at a path, or None if none holds anything."""
+    def holds(self, path: Path) -> bool:
+        """Whether any record may hold something at a path."""
+
+    def values(self, path: Path) -> Values:
+        """What each record has at a path that they hold."""
 
 
 class Rows:
@@ -45,12 +48,20 @@ class Rows:
     def __len__(self) -> int:
         return self._count
 
-    def values(self, path: Path) -> Values | None:
+    def holds(self, path: Path) -> bool:
+        return self._column_of(path) is not None
+
+    def values(self, path: Path) -> Values:
+        column, rest = self._column_of(path) or ((), ())
+        return _inside(column, rest)
+
+    def _column_of(self, path: Path) -> tuple[Values, Path] | None:
+        """The column in which a path begins, and the rest of the path."""
         for depth in range(len(path), 0, -1):
             name = ".".join(path[:depth])
             column = self._exact.get(name, self._loose.get(loose_name(name)))
             if column is not None:
-                return _inside(column, path[depth:])
+                return column, path[depth:]
         return None
 
 
@@ -77,6 +88,9 @@ def loose_name(name: str) -> str:
 def raw_column(values: Values, place: Place, field: str) -> pa.Array:
     """What a place holds, as text. Times may stay numbers."""
     if (pick := place.pick) is not None:
+        if isinstance(values, pa.StringArray):  # such as a type of event, of which there are few
+            encoded = values.dictionary_encode("encode")
+            return raw_column(encoded.dictionary.to_pylist(), place, field).take(encoded.indices)
         values = [None if value is None else pick(value) for value in _as_list(values)]
     try:
         column = values if isinstance(values, pa.Array) else _uniform(values)
@@ -92,11 +106,12 @@ def raw_column(values: Values, place: Place, field: str) -> pa.Array:
     return pa.array([value if type(value) is str else _as_text(value, field) for value in _as_list(values)], _TEXT)
 
 
-def _inside(column: Values, path: Path) -> Values | None:
+def _inside(column: Values, path: Path) -> Values:
     if not path:
         return column
     if isinstance(column, pa.StructArray):
-        return _inside(pc.struct_field(column, path[0]), path[1:]) if path[0] in column.type.names else None
+        is_known = path[0] in column.type.names
+        return _inside(pc.struct_field(column, path[0]), path[1:]) if is_known else pa.nulls(len(column))
     return [dig(value, path) for value in _as_list(column)]
 
 

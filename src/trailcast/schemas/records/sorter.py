@@ -12,14 +12,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from trailcast.schemas.formats import Formats, access_log
 from trailcast.schemas.formats.format import Format
 from trailcast.schemas.formats.snowplow import TSV_COLUMNS
 from trailcast.schemas.records.columns import Records, Rows
-from trailcast.schemas.records.json_records import PARSE_ERRORS, JsonParser
-from trailcast.schemas.verdicts import MAX_EVENTS_IN_RECORD, MAX_RECORD_BYTES, Reject
+from trailcast.schemas.records.json_records import JsonParser
+from trailcast.schemas.verdicts import MAX_DEPTH, MAX_EVENTS_IN_RECORD, MAX_RECORD_BYTES, Reject
 
 PARTS = MAX_EVENTS_IN_RECORD + 1
 """An event's place in a batch is `record * PARTS + part`. Parts count from 1 in a record that holds several."""
@@ -28,6 +29,9 @@ _ENVELOPE_KEYS = ("batch", "message")
 _REGISTRY_HEADER_BYTES = 5
 _BOM = b"\xef\xbb\xbf"
 _AVRO_OR_PROTOBUF = Reject("unsupported_format", "the record seems to be Avro or Protobuf, which must be sent as JSON")
+_TOO_DEEP = Reject("too_large", f"the record is nested too deeply; the limit is {MAX_DEPTH} levels")
+_NOT_AN_OBJECT = Reject("unreadable", "the record is not a JSON event: expected an object, or a list of them")
+_PARSE_ERRORS = (msgspec.MsgspecError, ValueError, RecursionError)
 _NULL = msgspec.Raw(b"null")
 
 
@@ -74,18 +78,14 @@ class Sorter:
         self._outline = msgspec.json.Decoder(msgspec.defstruct("Outline", keys) | list[msgspec.Raw]).decode
         self._likely = self._parser_for("action" if "action" in formats.by_marker else None)
 
-    def sort(self, values: Sequence[bytes | None]) -> tuple[list[Group], list[Unread]]:
-        payloads: Any = values
-        if not all(values) or max(map(len, payloads), default=0) > MAX_RECORD_BYTES:
-            payloads = [value if value and len(value) <= MAX_RECORD_BYTES else b"" for value in values]
-        places = np.arange(0, len(values) * PARTS, PARTS)
-        groups, refused = _parse(self._likely, payloads, places)
+    def sort(self, values: pa.BinaryArray) -> tuple[list[Group], list[Unread]]:
+        groups, refused = _parse(self._likely, values, np.arange(0, len(values) * PARTS, PARTS))
         if not refused:
             return groups, []
 
         piles = _Piles()
-        for record in refused:
-            self._examine(record * PARTS, values[record], piles)
+        for record, value in zip(refused, values.take(refused).to_pylist(), strict=True):
+            self._examine(record * PARTS, value, piles)
         groups.extend(self._groups(piles))
         if piles.json and len(refused) > len(values) / 2:
             sizes = Counter({marker: len(pile) for marker, pile in piles.json.items()})
@@ -103,13 +103,13 @@ class Sorter:
         if not value:
             reject = Reject("empty", "the record is a tombstone" if value is None else "the record is empty")
         elif len(value) > MAX_RECORD_BYTES:
-            reject = Reject("too_large", f"the record has {len(value):,} bytes; the limit is {MAX_RECORD_BYTES:,}")
+            reject = _too_large(value)
         else:
             framed = value[0] == 0  # Confluent's schema registry: a zero, the schema's id, then the payload
             payload = value[_REGISTRY_HEADER_BYTES:] if framed else value.removeprefix(_BOM)
             try:
                 return self._examine_json(place, payload, piles)
-            except PARSE_ERRORS as error:
+            except _PARSE_ERRORS as error:
                 if not framed and _examine_line(place, payload, piles):
                     return None
                 binary = framed and not payload.startswith(b'{"')
@@ -123,7 +123,7 @@ class Sorter:
             for part, content in enumerate(contents, start=len(contents) > 1):
                 try:
                     self._examine_json(place + part, content, piles, outermost=False)
-                except PARSE_ERRORS as error:
+                except _PARSE_ERRORS as error:
                     piles.unread.append(Unread(place + part, content, _unreadable(content, error)))
         else:
             piles.json.setdefault(marker, []).append(_Stray(place, payload))
@@ -142,27 +142,30 @@ class Sorter:
     def _groups(self, piles: _Piles) -> Iterator[Group]:
         for marker, pile in piles.json.items():
             parser = self._parser(self.formats.by_marker[marker] if marker else self.formats.unmarked)
-            groups, refused = _parse(parser, [stray.original for stray in pile], _places(pile))
+            groups, refused = _parse(parser, pa.array([stray.original for stray in pile]), _places(pile))
             yield from groups
-            for index, error in refused.items():
+            for index in refused:  # all are well-formed, or they would not be on a pile
                 place, original, _ = pile[index]
-                piles.unread.append(Unread(place, original, _unreadable(original, error)))
+                piles.unread.append(Unread(place, original, _why_refused(original)))
         if piles.snowplow:
             yield _lines(self.formats.snowplow, TSV_COLUMNS, piles.snowplow)
         if piles.access_log:
             yield _lines(self.formats.access_log, access_log.COLUMNS, piles.access_log)
 
 
-def _parse(
-    parser: JsonParser, payloads: Sequence[bytes], places: NDArray[np.int64]
-) -> tuple[list[Group], dict[int, Exception]]:
-    records, refused = parser.parse(payloads)
-    if records is None:
-        return [], refused
-    if refused:
-        payloads = [payload for index, payload in enumerate(payloads) if index not in refused]
-        places = np.delete(places, list(refused))
-    return [Group(parser.format, records, places, payloads)], refused
+def _parse(parser: JsonParser, values: pa.BinaryArray, places: NDArray[np.int64]) -> tuple[list[Group], list[int]]:
+    records, refused = parser.parse(values)
+    return [Group(parser.format, records, places[records.rows], records)] if records else [], refused
+
+
+def _why_refused(payload: bytes) -> Reject:
+    if len(payload) > MAX_RECORD_BYTES:
+        return _too_large(payload)
+    return _TOO_DEEP if payload.lstrip().startswith(b"{") else _NOT_AN_OBJECT
+
+
+def _too_large(payload: bytes) -> Reject:
+    return Reject("too_large", f"the record has {len(payload):,} bytes; the limit is {MAX_RECORD_BYTES:,}")
 
 
 def _batch(items: list[msgspec.Raw], shared_context: bytes) -> list[bytes]:
@@ -211,7 +214,7 @@ def _unreadable(payload: bytes, error: Exception) -> Reject:
     if isinstance(error, _BatchTooLargeError):
         return Reject("too_large", f"the batch has over {MAX_EVENTS_IN_RECORD:,} events, or repeats a huge context")
     if isinstance(error, RecursionError):
-        return Reject("too_large", "the record is nested too deeply")
+        return _TOO_DEEP
     if isinstance(error, UnicodeError):
         return Reject("unreadable", "the record is not valid UTF-8")
     if payload.lstrip().startswith((b"{", b"[")):

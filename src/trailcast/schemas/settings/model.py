@@ -30,6 +30,6 @@ class StateSettings(Section):
     model_mb: int = Field(default=512, ge=32)
     """The memory for counts and names. Past it, the rarest are pruned."""
     users_mb: int = Field(default=128, ge=1)
-    """The memory for recently active users. The others are read from RocksDB when they return."""
+    """A process's memory for recently active users. The others are read from RocksDB when they return."""
     user_ttl_days: float = Field(default=90, gt=0)
     """The silence, in event time, after which a user is erased."""

@@ -17,8 +17,7 @@ class WorkerSettings(Section):
     commit_interval_ms: int = Field(default=100, ge=10, le=5000)
     """How often outputs, state and offsets are committed together. In a backlog it is at least a second."""
     linger_ms: int = Field(default=4, ge=0, le=1000)
-    """The least time between two reads of a shard that is keeping up, for each shard that its worker runs. More saves
-    CPU, and adds latency."""
+    """The least time between two reads of a worker that is keeping up. More saves CPU, and adds latency."""
     compression: Literal["none", "gzip", "snappy", "zstd"] = "none"
     """How the output topics are compressed. `snappy` costs least, but some clients need a plug-in to read it. The
     internal topics always use it."""

@@ -53,5 +53,5 @@ class EventFiles:
         for events in sorter.sorted():
             left -= len(events)
             self.progress = 1 - (1 - _READING_SHARE) * left / total
-            yield Decoded(events, [], Counter(), Counter())
+            yield Decoded(events, [], {}, {})
         self.progress = 1.0

@@ -120,7 +120,7 @@ class FileReader:
     def _fields_in(self, columns: Sequence[str]) -> set[str]:
         named = Rows(((name, ()) for name in columns), 0)
         fields = self._formats.of_table(columns).fields
-        return {name for name, places in fields.items() if any(named.values(at.path) is not None for at in places)}
+        return {name for name, places in fields.items() if any(named.holds(at.path) for at in places)}
 
     def _check_columns(self, columns: Sequence[str]) -> None:
         found = self._fields_in(columns)

@@ -13,6 +13,7 @@ from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.kafka import KafkaSettings
 from trailcast.schemas.state import Changes, Row
 from trailcast.streams.kafka.clients import admin_client
+from trailcast.streams.kafka.fetched import records_of
 from trailcast.streams.kafka.reader import EARLIEST, LATEST, Cluster, Reader
 from trailcast.streams.kafka.topics import TOMBSTONE_MS, Names, partition_counts
 from trailcast.streams.store import Store
@@ -38,7 +39,7 @@ class Bookmark(msgspec.Struct):
         return _BOOKMARK, msgspec.json.encode(self)
 
     def advance(self, ends: Mapping[TopicPartition, int]) -> None:
-        self.offsets |= {partition.topic: end for partition, end in ends.items() if partition.topic in self.offsets}
+        self.offsets |= {partition.topic: end for partition, end in ends.items()}
         self.complete_at = time.time()
 
 
@@ -51,13 +52,12 @@ async def read_to_end(
     have dropped a row for one beyond it.
     """
     async with Reader(settings, [partition.topic]) as reader:
-        end = (await reader.offsets([partition], LATEST))[partition]
+        end = await reader.offset_at(partition, LATEST)
         reader.seek(partition, start)
         while reader.offset(partition) < end or reader.lag(partition):
             await reader.fill(0 if reader.ready else 1)
             if reader.ready:
-                records = reader.take(partition, _ROWS_AT_ONCE)
-                yield dict(zip(records.keys, records.values, strict=True)), reader.offset(partition)
+                yield dict(records_of(reader.take(partition, _ROWS_AT_ONCE)).rows()), reader.offset(partition)
             elif reader.silence > _PATIENCE_SECONDS:
                 raise KafkaError(f"no answer for topic {partition.topic}, partition {partition.partition}")
 

@@ -9,7 +9,7 @@ import orjson
 import pyarrow as pa
 from kafka import KafkaProducer
 
-from trailcast.pipeline.shard import MAX_BATCH
+from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.schemas.events import Events
 from trailcast.schemas.settings.kafka import KafkaSettings
 from trailcast.schemas.state import MAX_VALUE_BYTES

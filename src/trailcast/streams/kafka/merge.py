@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from trailcast.models.arrays import Ints
-from trailcast.pipeline.shard import MAX_BATCH
+from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.schemas.events import Events
 from trailcast.streams.kafka.position import NEVER, Cut
 

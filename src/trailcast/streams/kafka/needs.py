@@ -85,7 +85,7 @@ def assess(settings: KafkaSettings, *, create: bool = False) -> Needs:
     except TrailcastError as error:
         problem = str(error)
     names = Names(settings.prefix)
-    transactional_ids = [names.transactional_id(shard) for shard in range(shards)]
+    transactional_ids = [*map(names.shard_id, range(shards)), names.writer_ids]
     return Needs(topics, states, names.group, transactional_ids, needed_acls(settings), problem)
 
 

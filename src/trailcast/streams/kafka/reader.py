@@ -1,29 +1,30 @@
 """Reads committed records from chosen partitions, a batch at a time.
 
 aiokafka's consumer builds an object for each record that costs more than a prediction. So this module, and no other,
-uses the layer below it: the client that sends requests, and the compiled record batches.
+uses the layer below it: the client that sends requests.
 """
 
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from aiokafka import AIOKafkaClient, TopicPartition, errors
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
-from aiokafka.record.memory_records import MemoryRecords
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.kafka import KafkaSettings
 from trailcast.streams.kafka.clients import aiokafka_options
+from trailcast.streams.kafka.fetched import Batch, batches_in
 
 EARLIEST, LATEST = -2, -1
 
 _CONSUMER = -1  # the replica id of a client that is no broker
 _PARTITION_BYTES, _FETCH_BYTES = 2 * 2**20, 8 * 2**20
+_TAKE_BYTES = 8 * 2**20  # once decompressed
 _LONG_POLL_MS, _SHORT_POLL_MS = 500, 25
 _RETRY_SECONDS = 0.2
 _METADATA_AGE_MS = 5000  # so that added partitions are soon noticed
@@ -35,15 +36,6 @@ class OutOfRangeError(TrailcastError):
     def __init__(self, partition: TopicPartition, offset: int) -> None:
         super().__init__(f"topic {partition.topic}, partition {partition.partition}, no longer has offset {offset}")
         self.partition = partition
-
-
-class Records(NamedTuple):
-    """Consecutive records of one partition. There may be none, where only transaction markers were passed."""
-
-    offsets: list[int]
-    times: list[int]
-    keys: list[Any]
-    values: list[Any]
 
 
 class Cluster:
@@ -85,6 +77,9 @@ class Cluster:
                 await self.back_off()
         return {partition: found[partition] for partition in wanted}
 
+    async def offset_at(self, partition: TopicPartition, at: int) -> int:
+        return (await self.offsets([partition], at))[partition]
+
     def leader_of(self, partition: TopicPartition) -> int:
         leader = self.client.cluster.leader_for_partition(partition)
         return -1 if leader is None else int(leader)
@@ -111,9 +106,8 @@ class _Cursor:
     fetched: int
     end: int = -1
     """Where the committed log ended at the last fetch."""
-    batches: deque[Any] = field(default_factory=deque)
+    batches: deque[Batch] = field(default_factory=deque)
     """Fetched, and still compressed."""
-    records: list[Any] = field(default_factory=list)
     previous_fetch: int = 0
     heard_at: float = field(default_factory=time.monotonic)
 
@@ -148,11 +142,14 @@ class Reader(Cluster):
         cursor = self._cursors[partition]
         return max(cursor.end - cursor.offset, 0)
 
+    def is_ready(self, partition: TopicPartition) -> bool:
+        """Whether it has something to take."""
+        return self._cursors[partition].offset < self._cursors[partition].fetched
+
     @property
     def ready(self) -> list[TopicPartition]:
-        """The partitions that have something to take; first, the one that has waited longest."""
-        ready = [partition for partition, cursor in self._cursors.items() if cursor.offset < cursor.fetched]
-        return sorted(ready, key=lambda partition: self._cursors[partition].heard_at)
+        """First, the partition that has waited longest."""
+        return sorted(filter(self.is_ready, self._cursors), key=lambda partition: self._cursors[partition].heard_at)
 
     @property
     def silence(self) -> float:
@@ -177,22 +174,15 @@ class Reader(Cluster):
         else:
             await asyncio.sleep(timeout)
 
-    def take(self, partition: TopicPartition, limit: int) -> Records:
-        cursor = self._cursors[partition]
-        while len(cursor.records) < limit and cursor.batches:
-            batch = list(cursor.batches.popleft())
-            if batch and batch[0].offset < cursor.offset:  # a fetch starts with a whole batch
-                batch = [record for record in batch if record.offset >= cursor.offset]
-            cursor.records += batch
-        taken, cursor.records = cursor.records[:limit], cursor.records[limit:]
-        cursor.offset = taken[-1].offset + 1 if cursor.records or cursor.batches else cursor.fetched
+    def take(self, partition: TopicPartition, limit: int) -> list[Batch]:
+        """Whole batches, until they hold `limit` records. There may be none, where only markers were passed."""
+        cursor, taken, room = self._cursors[partition], [], _TAKE_BYTES
+        while cursor.batches and limit > 0 and room > 0:
+            taken.append(batch := cursor.batches.popleft().decompressed())
+            limit, room = limit - batch.count, room - len(batch.payload)
+        cursor.offset = taken[-1].next_offset if cursor.batches else cursor.fetched
         cursor.heard_at = time.monotonic()
-        return Records(
-            [record.offset for record in taken],
-            [record.timestamp for record in taken],
-            [record.key for record in taken],
-            [record.value for record in taken],
-        )
+        return taken
 
     def _check_fetches(self) -> None:
         for broker in [broker for broker, fetch in self._fetches.items() if fetch.done()]:
@@ -209,7 +199,7 @@ class Reader(Cluster):
                 raise OutOfRangeError(partition, asked[partition])
             # Should the partition have moved, its new leader may have answered first.
             if _is_answered(partition, code) and cursors[partition].fetched == asked.pop(partition):
-                _receive(cursors[partition], *answer)
+                _receive(partition, cursors[partition], *answer)
         if asked:
             await self.back_off()
 
@@ -221,29 +211,22 @@ def _by_topic(entries: Iterable[tuple[TopicPartition, tuple[int, ...]]]) -> list
     return list(topics.items())
 
 
-def _receive(cursor: _Cursor, _high_watermark: int, end: int, _start: int, aborted: Any, *rest: Any) -> None:
+def _receive(
+    partition: TopicPartition, cursor: _Cursor, _high_watermark: int, end: int, _start: int, aborted: Any, *rest: Any
+) -> None:
     cursor.end, cursor.heard_at = end, time.monotonic()
     if data := rest[-1]:
         cursor.previous_fetch = cursor.fetched
         starts = deque(sorted((offset, producer) for producer, offset in aborted or ()))
         aborting = set()
-        for batch in _batches(data):
+        for batch in batches_in(data, partition, cursor.fetched):
             while starts and starts[0][0] < batch.next_offset:
                 aborting.add(starts.popleft()[1])
-            if batch.is_control_batch:
-                aborting.discard(batch.producer_id)
-            elif not (batch.is_transactional and batch.producer_id in aborting):
+            if batch.is_control:
+                aborting.discard(batch.producer)
+            elif not (batch.producer in aborting and batch.is_transactional):
                 cursor.batches.append(batch)
             cursor.fetched = batch.next_offset
-
-
-def _batches(data: bytes) -> Iterator[Any]:
-    records = MemoryRecords(data)
-    while records.has_next():
-        batch = records.next_batch()
-        if not batch.validate_crc():
-            raise errors.CorruptRecordException("a fetched batch fails its checksum")
-        yield batch
 
 
 def _is_answered(partition: TopicPartition, code: int) -> bool:

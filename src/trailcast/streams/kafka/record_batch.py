@@ -23,9 +23,9 @@ _CODECS: dict[str, tuple[int, Callable[[bytes], bytes]]] = {
     "snappy": (2, codec.snappy_encode),
     "zstd": (4, codec.zstd_encode),
 }
-_START = struct.Struct(">qiibI")  # base offset, length of the rest, leader epoch, magic, checksum of the rest
-_HEADER = struct.Struct(">hiqqqhii")  # attributes, last offset, first and last time, producer, epoch, sequence, count
-_BEFORE_LENGTH, _MAGIC, _TRANSACTIONAL = 12, 2, 0x10
+START = struct.Struct(">qiibI")  # base offset, length of the rest, leader epoch, magic, checksum of the rest
+HEADER = struct.Struct(">hiqqqhii")  # attributes, last offset, first and last time, producer, epoch, sequence, count
+BEFORE_LENGTH, MAGIC, TRANSACTIONAL = 12, 2, 0x10
 _MOST_OVERHEAD = 24  # of a record: four varints and three bytes
 _NULL = -1
 
@@ -82,14 +82,14 @@ class RecordBatch:
         self._producer_state = (producer_id, producer_epoch, base_sequence)
 
     def _build(self) -> bytearray:
-        attributes, pieces = _TRANSACTIONAL, self._pieces
+        attributes, pieces = TRANSACTIONAL, self._pieces
         if self._compression in _CODECS:
             number, compress = _CODECS[self._compression]
             attributes, pieces = attributes | number, [compress(b"".join(pieces))]
-        header = _HEADER.pack(attributes, self._count - 1, self._time, self._time, *self._producer_state, self._count)
-        batch = bytearray().join([bytes(_START.size), header, *pieces])
-        checksum = crc32c(memoryview(batch)[_START.size :])  # in hardware, which aiokafka's own is not
-        _START.pack_into(batch, 0, 0, len(batch) - _BEFORE_LENGTH, -1, _MAGIC, checksum)
+        header = HEADER.pack(attributes, self._count - 1, self._time, self._time, *self._producer_state, self._count)
+        batch = bytearray().join([bytes(START.size), header, *pieces])
+        checksum = crc32c(memoryview(batch)[START.size :])  # in hardware, which aiokafka's own is not
+        START.pack_into(batch, 0, 0, len(batch) - BEFORE_LENGTH, -1, MAGIC, checksum)
         return batch
 
 

@@ -1,14 +1,14 @@
-"""Decides where each event is predicted: here and now, or on its visitor's shard by way of the inbox."""
+"""Sends the events that cannot be predicted where they were read to their visitors' shards, by way of the inbox."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from trailcast.models.arrays import Flags
-from trailcast.pipeline.shard import MAX_BATCH
+from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.schemas.events import Events
 from trailcast.streams.kafka import inbox
 from trailcast.streams.kafka.partitioner import shard_of
@@ -18,31 +18,26 @@ from trailcast.streams.kafka.watermarks import watermark_of
 _FORWARD_AT = 4 * MAX_BATCH
 
 
-def is_keyed_by_visitor(events: Events, keys: Sequence[bytes | None]) -> Flags:
-    same = pc.equal(pa.array(keys, pa.binary()).take(events["record"]), events["visitor"].view(pa.binary()))
-    return np.asarray(same.fill_null(False))
+def is_keyed_by_visitor(events: Events, keys: pa.BinaryArray) -> Flags:
+    same = pc.equal(keys.take(events["record"]), events["visitor"].view(pa.binary()))
+    return np.asarray(same.fill_null(False) if same.null_count else same)
 
 
 class Router:
     """Nobody sees a forwarded event before the commit, so they are gathered until then into a few large records."""
 
-    def __init__(self, shard: int, shards: int, send: Callable[[int, bytes, bytes], None]) -> None:
-        self._shard, self._shards, self._send = shard, shards, send
+    def __init__(self, shards: int, send: Callable[[int, bytes, bytes], None]) -> None:
+        self._shards, self._send = shards, send
         self._outgoing = defaultdict[bytes, list[Events]](list)
         self._unmerged: list[tuple[str, int, int]] = []
         """The source, watermark and size of each forwarded batch that the merges may still hold."""
 
-    def route(self, source: str, events: Events, in_order: Flags) -> Events:
-        """Forward what must be, and return the events to predict at once."""
-        stays = in_order & (shard_of(events["visitor"], self._shards) == self._shard)
-        if stays.all():
-            return events
-        for key, chosen in ((inbox.IN_ORDER, in_order & ~stays), (inbox.MERGE + source.encode(), ~in_order)):
+    def add(self, source: str, events: Events, in_order: Flags) -> None:
+        for key, chosen in ((inbox.IN_ORDER, in_order), (inbox.MERGE + source.encode(), ~in_order)):
             if chosen.any():
                 self._outgoing[key].append(events if chosen.all() else events.filter(chosen))
         if sum(len(part) for parts in self._outgoing.values() for part in parts) >= _FORWARD_AT:
             self.forward()
-        return events.filter(stays)
 
     def forward(self) -> None:
         for key, parts in self._outgoing.items():
@@ -52,8 +47,13 @@ class Router:
                 for value in inbox.pack(events.take(np.flatnonzero(shards == shard))):
                     self._send(shard, key, value)
             if key != inbox.IN_ORDER:
-                self._unmerged.append((key.removeprefix(inbox.MERGE).decode(), watermark_of(events), len(events)))
+                watermark = watermark_of(events["timestamp"].to_numpy())
+                self._unmerged.append((key.removeprefix(inbox.MERGE).decode(), watermark, len(events)))
         self._outgoing.clear()
+
+    @property
+    def has_unmerged(self) -> bool:
+        return bool(self._unmerged)
 
     @property
     def newest_unmerged_time(self) -> int:

@@ -11,9 +11,10 @@ from trailcast.schemas.settings import Settings
 from trailcast.schemas.state import Changes
 from trailcast.streams.folders import existing_store
 from trailcast.streams.kafka.changelog import model_tables
+from trailcast.streams.kafka.owned_shard import LEADER
 from trailcast.streams.kafka.partitioner import shard_of
 from trailcast.streams.kafka.position import Position
-from trailcast.streams.kafka.topics import ensure_topics
+from trailcast.streams.kafka.topics import Names, ensure_topics
 from trailcast.streams.kafka.writer import Writer
 from trailcast.streams.store import Store
 
@@ -33,14 +34,14 @@ async def _write(settings: Settings, store: Store, shards: int) -> int:
     await _refuse_existing_state(settings)  # before fencing a running worker
     history_end = seed.history_end(store)
     # Under the leader's transactional id, this and the first worker cannot both commit.
-    async with Writer(settings, 0, _TIMEOUT_SECONDS) as writer:
+    async with Writer(settings, Names(settings.kafka.prefix).shard_id(LEADER), _TIMEOUT_SECONDS) as writer:
         await _refuse_existing_state(settings)
         for shard, changes in seed.split(store, shards, shard_of):
-            writer.send_changes(shard, changes)
+            writer.send_changes({shard: changes})
             await writer.flush()
         for shard in range(shards):
             position = Position(history_end=history_end)
-            writer.send_changes(shard, Changes(model=[position.row]))
+            writer.send_changes({shard: Changes(model=[position.row])})
         await writer.commit()
     return history_end
 

@@ -10,6 +10,7 @@ from trailcast.schemas.settings import Settings
 from trailcast.schemas.state import ID_KEY
 from trailcast.streams.kafka import position
 from trailcast.streams.kafka.changelog import read_table
+from trailcast.streams.kafka.fetched import records_of
 from trailcast.streams.kafka.position import Position
 from trailcast.streams.kafka.reader import EARLIEST, Reader
 from trailcast.streams.kafka.topics import Names
@@ -50,8 +51,7 @@ class SharedModel:
             self._note_activity()
             await self.reader.fill(0 if self.reader.ready else 1)
             for partition in self.reader.ready:
-                records = self.reader.take(partition, _RECORDS_AT_ONCE)
-                for key, value in zip(records.keys, records.values, strict=True):
+                for key, value in records_of(self.reader.take(partition, _RECORDS_AT_ONCE)).rows():
                     self.model.follow(partition.partition, key, value)
                     self._note_row(partition.partition, key, value)
             if not any(map(self.reader.lag, self._partitions)):
@@ -62,11 +62,10 @@ class SharedModel:
         while self.reader.offset(self._partitions[shard]) < offset:
             await asyncio.sleep(_PAUSE_SECONDS)
 
-    async def wait_for_id_key(self) -> bytes:
+    async def wait_for_id_key(self) -> None:
         """The owner of shard 0 makes it, when a deployment begins."""
         while self.id_key is None:
             await asyncio.sleep(_PAUSE_SECONDS)
-        return self.id_key
 
     def _note_row(self, shard: int, key: bytes, value: bytes) -> None:
         if key == position.KEY:

@@ -1,5 +1,6 @@
 """The topics that a deployment needs: their names and settings, and how they are checked and created."""
 
+import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -33,7 +34,7 @@ MODEL_CHANGELOG = CHANGELOG | {"min.compaction.lag.ms": str(5 * MINUTE_MS)}
 class Names:
     """What trailcast owns on the cluster.
 
-    >>> Names("shop").drift, Names("shop").transactional_id(2)
+    >>> Names("shop").drift, Names("shop").shard_id(2)
     ('shop.drift', 'shop.shard-2')
     """
 
@@ -48,12 +49,18 @@ class Names:
         self.users_changelog = f"{prefix}.users-changelog"
         self.model_changelog = f"{prefix}.model-changelog"
         self.group = f"{prefix}.workers"
+        self.writer_ids = f"{prefix}.writer-*"
         self.changelogs = (self.users_changelog, self.model_changelog)
         self.sharded = (self.inbox, *self.changelogs)
         self.outputs = (self.predictions, self.drift, self.contexts, self.metrics, self.rejected)
 
-    def transactional_id(self, shard: int) -> str:
+    def shard_id(self, shard: int) -> str:
+        """The transactional id under which a shard is taken over."""
         return f"{self.prefix}.shard-{shard}"
+
+    def new_writer_id(self) -> str:
+        """A transactional id for all that a worker writes until the next rebalance."""
+        return self.writer_ids.replace("*", secrets.token_hex(8))
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from statistics import median_low
 from typing import NamedTuple
 
-import numpy as np
-
-from trailcast.schemas.events import Events
+from trailcast.models.arrays import Ints
 from trailcast.streams.kafka.position import NEVER, Position, Progress
 
 _RECENT_EVENTS = 9
 
 
-def watermark_of(events: Events) -> int:
+def watermark_of(times: Ints) -> int:
     """The time that a source has reached: the median of its latest events, so that one wrong clock cannot move it."""
-    recent = np.sort(events["timestamp"].to_numpy()[-_RECENT_EVENTS:])
-    return int(recent[(len(recent) - 1) // 2])
+    return int(median_low(times[-_RECENT_EVENTS:].tolist()))
 
 
 class IdleCheck(NamedTuple):
@@ -37,8 +35,8 @@ class Watermarks:
         self._announced: dict[int, Position] = {}
         self.check: IdleCheck | None = None
 
-    def note_events(self, source: str, events: Events) -> None:
-        self._received[source].watermark = watermark_of(events)
+    def note_times(self, source: str, times: Ints) -> None:
+        self._received[source].watermark = watermark_of(times)
 
     def note_positions(self, positions: Mapping[int, Position], inbox_offset: int) -> None:
         """Believe each shard's committed progress once all that it had forwarded by then has been read."""

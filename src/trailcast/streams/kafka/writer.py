@@ -1,9 +1,10 @@
-"""Writes one shard's records in Kafka transactions. Only this module reaches inside aiokafka's producer."""
+"""Writes records in Kafka transactions. Only this module reaches inside aiokafka's producer."""
 
 import asyncio
 import contextlib
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, chain, pairwise, product
 from typing import Any, Self
 
 import numpy as np
@@ -15,8 +16,9 @@ from aiokafka.producer.transaction_manager import TransactionManager
 from trailcast.errors import TrailcastError
 from trailcast.models.arrays import Ints
 from trailcast.schemas.settings import Settings
-from trailcast.schemas.state import Changes, Row
+from trailcast.schemas.state import Changes
 from trailcast.streams.kafka.clients import aiokafka_options
+from trailcast.streams.kafka.fetched import records_of
 from trailcast.streams.kafka.partitioner import shard_of
 from trailcast.streams.kafka.record_batch import Column, RecordBatch
 from trailcast.streams.kafka.topics import Names
@@ -41,17 +43,17 @@ class _Transactions(TransactionManager):  # type: ignore[misc]
 
 
 class Writer:
-    """Entering it fences the shard's last writer, and aborts what that left open. After any failure, leave it.
+    """Entering it fences the last writer with the same id, and aborts what that left open. After any failure, leave it.
 
-    The timeout is generous, because a dead worker's transaction ends as soon as its successor enters.
+    The timeout is generous, because a dead worker's transaction ends as soon as it is fenced.
     """
 
-    def __init__(self, settings: Settings, shard: int, timeout_seconds: int = 45) -> None:
-        self._names, self._shard = Names(settings.kafka.prefix), shard
+    def __init__(self, settings: Settings, transactional_id: str, timeout_seconds: int = 45) -> None:
+        self._names, self.transactional_id = Names(settings.kafka.prefix), transactional_id
         self._compression = settings.worker.compression
         self._producer = AIOKafkaProducer(
             client_id=settings.kafka.prefix,
-            transactional_id=self._names.transactional_id(shard),
+            transactional_id=transactional_id,
             transaction_timeout_ms=timeout_seconds * 1000,
             retry_backoff_ms=_RETRY_MS,
             **aiokafka_options(settings.kafka),
@@ -81,13 +83,13 @@ class Writer:
         if error:
             explain_refusal(error)
 
-    def send(self, topic: str, partition: int, rows: Sequence[tuple[bytes | None, bytes | None]]) -> None:
+    def send(self, topic: str, by_partition: Mapping[int, Sequence[tuple[bytes | None, bytes | None]]]) -> None:
         """Add records to the transaction. They leave with the next `flush`."""
-        if rows:
+        if rows := list(chain.from_iterable(by_partition.values())):
             keys, values = (Column.of(pa.array([row[side] for row in rows], pa.binary())) for side in range(2))
-            self._add(
-                TopicPartition(topic, partition % self._partition_counts[topic]), keys, values, np.arange(len(rows))
-            )
+            ends = accumulate(map(len, by_partition.values()), initial=0)
+            for partition, (start, end) in zip(by_partition, pairwise(ends), strict=True):
+                self._add(self._partition(topic, partition), keys, values, np.arange(start, end))
 
     def send_keyed(self, topic: str, keys: pa.BinaryArray, values: pa.BinaryArray) -> None:
         """Send each record to the partition that Kafka's default partitioner chooses for its key."""
@@ -95,10 +97,9 @@ class Writer:
         for partition in np.flatnonzero(np.bincount(partitions)).tolist():
             self._add(TopicPartition(topic, partition), *columns, np.flatnonzero(partitions == partition))
 
-    def send_changes(self, shard: int, changes: Changes) -> None:
-        tables: Sequence[list[Row]] = (changes.users, changes.model)
-        for topic, rows in zip(self._names.changelogs, tables, strict=True):
-            self.send(topic, shard, rows)
+    def send_changes(self, by_shard: Mapping[int, Changes]) -> None:
+        self.send(self._names.users_changelog, {shard: changes.users for shard, changes in by_shard.items()})
+        self.send(self._names.model_changelog, {shard: changes.model for shard, changes in by_shard.items()})
 
     def has_unconfirmed(self, topic: str) -> bool:
         unsent = (partition for partition, batches in self._unsent.items() if batches)
@@ -136,15 +137,17 @@ class Writer:
         self._raise_failure()
         await self._producer.commit_transaction()
 
-    async def begin(self) -> None:
+    async def begin(self, shards: Iterable[int] = ()) -> None:
         """Open a transaction, unless one is open. It must then be committed, even if it stays empty."""
         self._raise_failure()
         if not self._transactions.is_in_transaction():
             await self._producer.begin_transaction()
-            # Each partition must be announced before it is written. Doing so now spares round trips later.
-            for topic in (*self._names.changelogs, self._names.predictions):
-                partition = TopicPartition(topic, self._shard % self._partition_counts[topic])
-                self._transactions.maybe_add_partition_to_txn(partition)
+            # Each partition must be announced before it is written. Doing so now spares these shards round trips.
+            for topic, shard in product((*self._names.changelogs, self._names.predictions), shards):
+                self._transactions.maybe_add_partition_to_txn(self._partition(topic, shard))
+
+    def _partition(self, topic: str, index: int) -> TopicPartition:
+        return TopicPartition(topic, index % self._partition_counts[topic])
 
     def _add(self, partition: TopicPartition, keys: Column, values: Column, rows: Ints) -> None:
         batches = self._unsent[partition]
@@ -178,7 +181,8 @@ class Writer:
 
 
 def warm_up() -> None:
-    """Compile what a writer needs."""
+    """Compile what writing and reading records needs."""
+    records_of([])
     names = pa.array([b"anyone"])
     shard_of(names, 1)
     RecordBatch("none").extend(Column.of(names), Column.of(names), np.arange(1))

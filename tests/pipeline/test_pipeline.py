@@ -175,10 +175,10 @@ def test_a_forgotten_person_is_gone_from_every_device_and_does_not_return(tmp_pa
 def test_forgetting_reaches_a_user_who_is_only_in_memory(run):
     feed(run, path("ann", "abcd" * 10, anonymous_id="phone"))
     assert run.model.drift.learned()["sample"].any()
-    assert run.shard.forget(["ann"], NOW) == 1
+    assert run.pipeline.forget(0, ["ann"], NOW) == 1
     assert not run.model.drift.learned()["sample"].any()
     run.save()
-    assert views.visitor_of(run.shard, "phone") is None
+    assert views.visitor_of(run.pipeline, "phone") is None
 
 
 def test_state_is_refused_with_another_predictor_or_format(tmp_path):
@@ -200,11 +200,11 @@ def test_the_stored_layout_changes_only_with_the_format_version():
 def test_an_event_before_the_next_checkpoint_does_not_bring_a_forgotten_profile_back(run):
     feed(run, path("ann", "ab") + path("bob", "ab"))
     run.save()
-    run.shard.forget(["ann", "bob"], NOW)
+    run.pipeline.forget(0, ["ann", "bob"], NOW)
     feed(run, [click("ann", "late", 5), click("bob", "new", 500 * DAY)])
     run.save()
     assert [key for key, _ in run.store.items("users")] == [b"bob"]
-    assert np.count_nonzero(run.shard.users.peek(b"bob")["trail"]["history"]) == 1
+    assert np.count_nonzero(run.pipeline.users.peek(b"bob")["trail"]["history"]) == 1
 
 
 def test_a_model_refuses_the_rows_of_another_predictor(tmp_path):
