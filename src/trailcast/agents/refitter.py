@@ -11,7 +11,7 @@ from trailcast.agents.logs import log_as_json
 from trailcast.models.arrays import Arrays
 from trailcast.models.refit import Job
 
-_NICENESS = 5
+_NICENESS = 10
 
 
 class Refitter:

@@ -19,8 +19,8 @@ from trailcast.pipeline.model import MissedChanges, Model
 from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.metrics import Metrics, ShardMetrics, Status, Totals
 from trailcast.schemas.settings import Settings
+from trailcast.streams.kafka.producer import explain_refusal
 from trailcast.streams.kafka.task import Task
-from trailcast.streams.kafka.writer import explain_refusal
 
 log = logging.getLogger(__name__)
 

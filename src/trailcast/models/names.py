@@ -8,8 +8,8 @@ import pyarrow as pa
 from trailcast.compiled import compiled, inner
 from trailcast.models.arrays import Bytes, Flags, Floats, Ints, Key, Keys, Record, Records
 from trailcast.models.counts import remaining
-from trailcast.models.keys import Text, text_of
 from trailcast.models.table import Table, claim, find
+from trailcast.schemas.text import Text, text_of
 
 NAME = np.dtype(
     [

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from trailcast.compiled import compiled
 from trailcast.models.arrays import Ints, Keys, Records
-from trailcast.models.keys import text_of
 from trailcast.models.names import LASTING_STEPS, Mentions, NameTable
 from trailcast.models.table import Table, claim
 from trailcast.models.trail import Steps
 from trailcast.pipeline.journal import MAX_BATCH_BYTES, PAGES, Merge
+from trailcast.schemas.text import text_of
 
 _MENTION = np.dtype(
     [("key", "i8"), ("topic", "i8"), ("witnesses", "i8"), ("mentions", "i8"), ("steps", "i8"), ("weight", "f4")],

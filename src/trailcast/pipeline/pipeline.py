@@ -1,6 +1,6 @@
 """The pipeline's step. Files, the demo and the workers all run this."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from trailcast.models.arrays import Arrays, Ints
 from trailcast.models.intent import Pending
-from trailcast.models.keys import text_of
 from trailcast.pipeline import sessions
 from trailcast.pipeline.batch import MAX_BATCH, arrivals_of, clicks_of
 from trailcast.pipeline.clock import new_clocks
@@ -23,6 +22,7 @@ from trailcast.pipeline.shard import Shard
 from trailcast.pipeline.users import Users
 from trailcast.schemas.events import Events, context_column
 from trailcast.schemas.state import Changes, StoredState
+from trailcast.schemas.text import text_of
 
 _MAX_UNSAVED_CELLS = 250_000
 _DAY = 86_400_000
@@ -32,7 +32,7 @@ class Pipeline:
     """Runs some of `count` shards together, since a step costs much the same for one event as for a hundred.
 
     Steps change memory only. `checkpoint` hands over the changes, which must all be stored, or none, before the next
-    step. With `keeps_model` off, for a run that nobody will resume, it leaves out what was learned.
+    checkpoint. With `keeps_model` off, for a run that nobody will resume, it leaves out what was learned.
     """
 
     def __init__(self, model: Model, count: int = 1, *, keeps_model: bool = True) -> None:
@@ -126,6 +126,10 @@ class Pipeline:
         for index, shard in self.shards.items():
             shard.erasure.sweep(min(int(self._clocks["time"][index]), self._now), self._lifetime, len(saved[index]))
         return {index: shard.checkpoint(saved[index]) for index, shard in self.shards.items()}
+
+    def relies_on(self, changes: Mapping[int, Changes]) -> bool:
+        """Whether the last checkpoint must be stored before any other use: it has users who are no longer in memory."""
+        return self.users.has_evicted or any(row is None for each in changes.values() for _, row in each.users)
 
     def _record_names(self, events: Events, arrivals: Arrivals, placed: Placed) -> None:
         is_kept = np.zeros(len(events), np.bool_)

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from trailcast.compiled import compiled, inner
 from trailcast.models.arrays import Bytes, Floats, Ints, Key, Keys
-from trailcast.models.keys import Text, text_of
 from trailcast.models.names import Names, entry_of
 from trailcast.schemas.events import Events
 from trailcast.schemas.outputs import VERSION
+from trailcast.schemas.text import Text, text_of
 
 
 class Scores(NamedTuple):

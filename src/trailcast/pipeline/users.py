@@ -42,6 +42,8 @@ class Users:
         self._erased: set[bytes] = set()
         """Rows that the store still holds, until the next checkpoint deletes them."""
         self._batches = self._saved_at = 0
+        self.has_evicted = False
+        """In the last `save`."""
 
     @property
     def is_full(self) -> bool:
@@ -93,6 +95,7 @@ class Users:
         packed = zip(self._ids[changed].tolist(), visitor.pack(self.rows, changed), strict=True)
         for shard, row in zip(self._shards[changed].tolist(), packed, strict=True):
             rows[shard].append(row)
+        self.has_evicted = self.is_full
         if self.is_full:
             leaving = np.zeros(len(self.rows), np.bool_)
             leaving[np.argsort(self._last_used)[: -(self._capacity // 2)]] = True

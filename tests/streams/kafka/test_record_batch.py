@@ -12,7 +12,7 @@ from trailcast.streams.kafka.record_batch import Column, RecordBatch
 
 def column(items):
     """Sliced, as columns often are."""
-    return Column.of(pa.array([b"before", *items], pa.binary())[1:])
+    return Column.of(items if None in items else pa.array([b"before", *items], pa.binary())[1:])
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -44,7 +44,7 @@ def names(prefix):
 
 
 def writer_of(settings):
-    return Writer(settings, Names(settings.kafka.prefix).shard_id(0))
+    return Writer(settings, [Names(settings.kafka.prefix).shard_id(0)])
 
 
 def commit(settings, *transactions):
@@ -131,7 +131,9 @@ def test_nothing_is_committed_after_a_failed_send(settings):
 def test_sequence_numbers_wrap_as_the_broker_expects(settings, names):
     async def wrap():
         async with writer_of(settings) as writer:
-            writer._transactions.increment_sequence_number(TopicPartition(names.model_changelog, 0), 2**31 - 3)
+            writer._producers[0]._transactions.increment_sequence_number(
+                TopicPartition(names.model_changelog, 0), 2**31 - 3
+            )
             for index in range(3):
                 writer.send_changes({0: Changes(model=[(b"a%d" % index, b""), (b"b%d" % index, b"")])})
                 await writer.commit()

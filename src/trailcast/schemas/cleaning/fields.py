@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from trailcast.schemas.cleaning.text import Blanks, Distinct, composed, faults, first_filled, only, tidy
+from trailcast.schemas.cleaning.blanks import Blanks
+from trailcast.schemas.cleaning.text import Distinct, composed, faults, first_filled, only
 from trailcast.schemas.formats.format import Format, Place
 from trailcast.schemas.records.columns import Records, raw_column
 from trailcast.schemas.verdicts import MAX_ID_BYTES, MAX_NAME_BYTES, Mask, Verdicts
@@ -45,7 +46,7 @@ class Fields:
             return None
         result = None
         for column in self.columns(name):
-            column = tidy(column, blanks)
+            column = blanks.tidy(column)
             if found := faults(column, name.removeprefix("context:"), limit):
                 sound = np.ones(self.rows, bool)
                 sound[list(found)] = False

@@ -7,8 +7,9 @@ from ipaddress import ip_address
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trailcast.schemas.cleaning.blanks import Blanks
 from trailcast.schemas.cleaning.fields import NO_VALUE_WORDS, Fields
-from trailcast.schemas.cleaning.text import Blanks, Distinct, as_mask, first_filled, is_missing, only
+from trailcast.schemas.cleaning.text import Distinct, as_mask, first_filled, is_missing, only
 from trailcast.schemas.settings.input import InputSettings
 from trailcast.schemas.verdicts import Reject
 

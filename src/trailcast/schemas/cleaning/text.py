@@ -1,6 +1,6 @@
 """Tools for columns of text."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 from unicodedata import normalize
 
@@ -18,14 +18,6 @@ CACHE_SIZE = 1 << 15
 """How many distinct values a rule remembers."""
 
 T = TypeVar("T")
-
-
-class Blanks:
-    """Words that stand for no value, in any of their usual cases."""
-
-    def __init__(self, words: Iterable[str]) -> None:
-        spellings = {spelling for word in words for spelling in (word, word.lower(), word.upper(), word.title())}
-        self.options = pc.SetLookupOptions(pa.array(sorted(spellings | {""}), TEXT))
 
 
 class Distinct(Generic[T]):
@@ -82,13 +74,6 @@ def only(where: Mask, column: pa.Array | None) -> pa.Array | None:
     if column is None or not where.any():
         return None
     return column if where.all() else pc.if_else(pa.array(where), column, NO_TEXT)
-
-
-def tidy(column: pa.Array, blanks: Blanks) -> pa.Array:
-    """Trim each value, and turn blanks into nulls."""
-    column = pc.call_function("utf8_trim_whitespace", [column])
-    blank = pc.call_function("is_in", [column], blanks.options)
-    return pc.if_else(blank, NO_TEXT, column) if blank.true_count else column
 
 
 def composed(column: pa.Array | None) -> pa.Array | None:

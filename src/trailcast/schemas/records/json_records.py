@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,8 +13,8 @@ from trailcast.compiled import compiled
 from trailcast.schemas.formats.format import Format, Path
 from trailcast.schemas.records import json_tokens as tokens
 from trailcast.schemas.records.columns import NOT_UTF8, WRONG_TYPE, Values
-from trailcast.schemas.records.json_scanner import END, START, Found, Payloads, Scanner
-from trailcast.schemas.records.json_tokens import Bytes
+from trailcast.schemas.records.json_scanner import END, START, Found, Scanner
+from trailcast.schemas.text import NewText, Text, append, end_row, span_of, text_of
 
 
 class JsonParser:
@@ -30,7 +30,7 @@ class JsonParser:
 
     def parse(self, values: pa.BinaryArray) -> tuple["JsonRecords", list[int]]:
         """The records that it took, and the index of each one that it refused."""
-        payloads = Payloads.of(values)
+        payloads = text_of(values)
         found = self._scanner.scan(payloads)
         is_taken = found.is_sound & (found.spans[self._required, :, END] > 0)
         for node in self._absent:
@@ -40,16 +40,8 @@ class JsonParser:
         return records, (~is_taken).nonzero()[0].tolist()
 
 
-class _Column(NamedTuple):
-    """In Arrow's layout."""
-
-    validity: Bytes
-    bounds: NDArray[np.int32]
-    data: Bytes
-
-
 class JsonRecords:
-    def __init__(self, payloads: Payloads, found: Found, nodes: dict[Path, int], rows: NDArray[np.int64]) -> None:
+    def __init__(self, payloads: Text, found: Found, nodes: dict[Path, int], rows: NDArray[np.int64]) -> None:
         self._payloads, self._found, self.rows = payloads, found, rows
         sizes = found.sizes.tolist()
         self._filled = {path: node for path, node in nodes.items() if sizes[node]}
@@ -60,8 +52,7 @@ class JsonRecords:
 
     def __getitem__(self, row: int) -> bytes:
         """The record as it came."""
-        text, bounds = self._payloads
-        return text[bounds[self.rows[row]] : bounds[self.rows[row] + 1]].tobytes()
+        return self._payloads.data[span_of(self._payloads, self.rows[row])].tobytes()
 
     def holds(self, path: Path) -> bool:
         return path in self._filled
@@ -80,11 +71,9 @@ class JsonRecords:
         return [value and _parsed(value) for value in self._copy(node, pa.binary()).to_pylist()]
 
     def _copy(self, node: int, kind: pa.DataType) -> Any:
-        count, size = len(self.rows), self._found.sizes[node]
-        column = _Column(np.zeros(count // 8 + 1, np.uint8), np.zeros(count + 1, np.int32), np.empty(size, np.uint8))
-        if _copy(self._payloads, self.rows, self._found.spans[node], kind == pa.string(), column):
-            return pa.Array.from_buffers(kind, count, list(map(pa.py_buffer, column)))
-        return None
+        column = NewText.with_room_for(len(self.rows), self._found.sizes[node])
+        is_copied = _copy(self._payloads, self.rows, self._found.spans[node], kind == pa.string(), column)
+        return column.finish(kind, len(self.rows)) if is_copied else None
 
 
 def _parsed(value: bytes) -> Any:
@@ -97,20 +86,17 @@ def _parsed(value: bytes) -> Any:
 
 
 @compiled
-def _copy(payloads: Payloads, rows: NDArray[np.int64], spans: NDArray[np.int32], as_text: bool, to: _Column) -> bool:
+def _copy(payloads: Text, rows: NDArray[np.int64], spans: NDArray[np.int32], as_text: bool, to: NewText) -> bool:
     """False if text is wanted, and a value has none."""
     end = 0
     for index, row in enumerate(rows):
         if spans[row, END]:
-            token = payloads.text[payloads.bounds[row] + spans[row, START] : payloads.bounds[row] + spans[row, END]]
+            token = payloads.data[span_of(payloads, row)][spans[row, START] : spans[row, END]]
             if as_text and token[0] == tokens.QUOTE:
                 end = tokens.unescape(token, to.data, end)
             elif as_text and not tokens.is_whole_number(token):
                 return False
             else:
-                for byte in token:
-                    to.data[np.uint64(end)] = byte
-                    end += 1
-            to.validity[index >> 3] |= 1 << (index & 7)
-        to.bounds[index + 1] = end
+                end = append(to, end, token)
+        end_row(to, index, end, spans[row, END] > 0)
     return True

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from trailcast.compiled import compiled, inner
 from trailcast.schemas.formats.format import Path
 from trailcast.schemas.records import json_tokens as tokens
-from trailcast.schemas.records.json_tokens import MALFORMED, Bytes, byte_at, skip_space
+from trailcast.schemas.records.json_tokens import MALFORMED, byte_at, skip_space
+from trailcast.schemas.text import Bytes, Text, span_of
 from trailcast.schemas.verdicts import MAX_DEPTH, MAX_RECORD_BYTES, Mask
 
 _OBJECT, _ARRAY, _OBJECT_END, _ARRAY_END, _COLON, _COMMA = b"{[}]:,"
@@ -21,18 +21,6 @@ _UNWANTED, _ROOT = range(2)
 _KEY_END = 256
 _NODE, _CLOSER = range(2)
 START, END = range(2)
-
-
-class Payloads(NamedTuple):
-    """Records, one after another."""
-
-    text: Bytes
-    bounds: NDArray[np.int32]
-
-    @classmethod
-    def of(cls, records: pa.BinaryArray) -> "Payloads":
-        _, bounds, text = (memoryview(buffer or b"").toreadonly() for buffer in records.buffers())
-        return cls(np.frombuffer(text, np.uint8), np.frombuffer(bounds, np.int32, len(records) + 1, 4 * records.offset))
 
 
 class Found(NamedTuple):
@@ -67,8 +55,8 @@ class Scanner:
         self._trie = _Trie(_steps_to(self.nodes), np.array([0, *descendants], np.int32))
         self._scratch = _Scratch(np.empty((MAX_DEPTH + 1, 2), np.int64), np.empty(MAX_RECORD_BYTES, np.uint8))
 
-    def scan(self, payloads: Payloads) -> Found:
-        nodes, records = len(self._trie.descendants), len(payloads.bounds) - 1
+    def scan(self, payloads: Text) -> Found:
+        nodes, records = len(self._trie.descendants), len(payloads.offsets) - 1
         found = Found(np.empty(records, bool), np.zeros((nodes, records, 2), np.int32), np.zeros(nodes, np.int64))
         _scan(payloads, self._trie, self._scratch, found)
         return found
@@ -89,9 +77,9 @@ def _steps_to(nodes: dict[Path, int]) -> NDArray[np.int32]:
 
 
 @compiled
-def _scan(payloads: Payloads, trie: _Trie, scratch: _Scratch, found: Found) -> None:
+def _scan(payloads: Text, trie: _Trie, scratch: _Scratch, found: Found) -> None:
     for record in range(len(found.is_sound)):
-        text = payloads.text[payloads.bounds[record] : payloads.bounds[record + 1]]
+        text = payloads.data[span_of(payloads, record)]
         is_object = len(text) <= MAX_RECORD_BYTES and byte_at(text, skip_space(text, 0)) == _OBJECT
         found.is_sound[record] = is_object and _scan_record(text, record, trie, scratch, found)
 

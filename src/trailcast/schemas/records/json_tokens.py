@@ -3,14 +3,11 @@
 They accept what msgspec accepts, since it explains the records that they refuse.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
 from trailcast.compiled import inner
-
-Bytes: TypeAlias = NDArray[np.uint8]
+from trailcast.schemas.text import Bytes
 
 MALFORMED = 2**30
 """A place past the end of any record. Whatever is read from there is malformed too."""

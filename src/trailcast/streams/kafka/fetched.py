@@ -14,6 +14,7 @@ from crc32c import crc32c
 from trailcast.compiled import compiled, inner
 from trailcast.errors import TrailcastError
 from trailcast.models.arrays import Bytes, Ints
+from trailcast.schemas.text import NewText, append, end_row
 from trailcast.streams.kafka.record_batch import BEFORE_LENGTH, HEADER, MAGIC, START, TRANSACTIONAL
 
 _DECOMPRESSORS = (None, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode)
@@ -58,14 +59,6 @@ class Records(NamedTuple):
         return zip(self.keys.to_pylist(), self.values.to_pylist(), strict=True)
 
 
-class _Column(NamedTuple):
-    """In Arrow's layout."""
-
-    validity: Bytes
-    bounds: Ints
-    data: Bytes
-
-
 def batches_in(fetched: bytes, partition: TopicPartition, wanted: int) -> Iterator[Batch]:
     """A fetch may end with a part of a batch, which is left out."""
     data, start = memoryview(fetched), 0
@@ -91,18 +84,15 @@ def records_of(batches: Sequence[Batch]) -> Records:
     headers = np.array([(*batch[:_SIZE], len(batch.payload)) for batch in batches], np.int64).reshape(-1, _SIZE + 1)
     data, most = np.frombuffer(b"".join([batch.payload for batch in batches]), np.uint8), headers[:, _COUNT].sum()
     numbers = np.empty((3, most), np.int64)
-    columns = [
-        _Column(np.zeros(most // 8 + 1, np.uint8), np.zeros(most + 1, np.int32), np.empty(len(data), np.uint8))
-        for _ in range(2)
-    ]
+    columns = [NewText.with_room_for(most, len(data)) for _ in range(2)]
     if (count := _read(data, headers, numbers, *columns)) < 0:
         raise errors.CorruptRecordException("a fetched record is longer than its batch")
-    keys, values = (pa.Array.from_buffers(pa.binary(), count, list(map(pa.py_buffer, each))) for each in columns)
+    keys, values = (column.finish(pa.binary(), count) for column in columns)
     return Records(numbers[0, :count], numbers[1, :count], numbers[2, :count], keys, values)
 
 
 @compiled
-def _read(data: Bytes, headers: Ints, numbers: Ints, keys: _Column, values: _Column) -> int:
+def _read(data: Bytes, headers: Ints, numbers: Ints, keys: NewText, values: NewText) -> int:
     """Returns how many records were wanted, or -1 if one is malformed."""
     row = start = 0
     for header in headers:
@@ -124,14 +114,11 @@ def _read(data: Bytes, headers: Ints, numbers: Ints, keys: _Column, values: _Col
 
 
 @inner
-def _read_field(record: Bytes, at: int, column: _Column, row: int) -> int:
+def _read_field(record: Bytes, at: int, column: NewText, row: int) -> int:
     size, at = _read_varint(record, at)
-    source, target = record[at : at + max(size, 0)], column.data[column.bounds[row] :]
-    for index in range(len(source)):
-        target[index] = source[index]
-    column.bounds[row + 1] = column.bounds[row] + len(source)
-    column.validity[row >> 3] |= (size >= 0) << (row & 7)
-    return at + len(source)
+    value = record[at : at + max(size, 0)]
+    end_row(column, row, append(column, column.offsets[row], value), size >= 0)
+    return at + len(value)
 
 
 @inner

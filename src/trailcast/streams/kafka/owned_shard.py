@@ -10,6 +10,7 @@ from trailcast.schemas.state import Changes, Row
 from trailcast.streams.kafka import changelog, position
 from trailcast.streams.kafka.intake import Deployment
 from trailcast.streams.kafka.position import Position
+from trailcast.streams.kafka.producer import Producer
 from trailcast.streams.kafka.reader import EARLIEST, LATEST
 from trailcast.streams.kafka.shared_model import SharedModel
 from trailcast.streams.kafka.topics import Names
@@ -24,14 +25,14 @@ class Fences:
     """Ends other workers' writers. No writer's id is used twice, so once is enough for all the shards that it wrote."""
 
     def __init__(self, deployment: Deployment) -> None:
-        self._settings = deployment.settings
+        self._settings = deployment.settings.kafka
         self._fenced: set[str] = set()
         self._fencing = asyncio.Lock()
 
     async def fence(self, transactional_id: str) -> None:
         async with self._fencing:
             if transactional_id not in self._fenced:
-                async with Writer(self._settings, transactional_id):
+                async with Producer(self._settings, transactional_id):
                     self._fenced.add(transactional_id)
 
 
@@ -42,20 +43,20 @@ class OwnedShard:
         self._changelogs = [TopicPartition(topic, index) for topic in self._names.changelogs]
         self._saved_position: Row | None = None
 
-    async def take_over(self, writer_id: str, fences: Fences, on_progress: Callable[[], None]) -> None:
+    async def take_over(self, writer: Writer, fences: Fences, on_progress: Callable[[], None]) -> None:
         """The steps are those of docs/exactness.md."""
         # 1. Open the shard's own transactional id, so that no earlier takeover can still succeed.
-        async with Writer(self._deployment.settings, self._names.shard_id(self.index)) as claimant:
+        async with Writer(self._deployment.settings, [self._names.shard_id(self.index)]) as claimant:
             # 2. Fence the last writer.
             await self._follow_to_end()
-            if last_writer := self._known_position().writer:
-                await fences.fence(last_writer)
+            for transactional_id in self._known_position().writers:
+                await fences.fence(transactional_id)
             # 3. Only then read what it had committed.
             await self._restore(on_progress)
             if self.index != LEADER:
                 await self._shared.wait_for_id_key()
             # 4. Name the new writer, for the next owner to fence.
-            self.position.writer = writer_id
+            self.position.writers = list(writer.ids)
             claimant.send_changes({self.index: Changes(model=[self.position.row])})
             await claimant.commit()
 

@@ -5,6 +5,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from trailcast.compiled import compiled, inner
+from trailcast.schemas.text import Text, text_of
 
 SEED = 0x9747B28C
 MULTIPLIER = 0x5BD1E995
@@ -17,17 +18,14 @@ def shard_of(visitors: pa.StringArray | pa.BinaryArray, shards: int) -> NDArray[
     [340, 166, 107]
     """
     result = np.empty(len(visitors), np.int32)
-    if len(visitors):
-        _, offsets, text = visitors.buffers()
-        bounds = np.frombuffer(memoryview(offsets).toreadonly(), np.int32)[visitors.offset :]
-        _partition(np.frombuffer(memoryview(text).toreadonly(), np.uint8), bounds, shards, result)
+    _partition(text_of(visitors), shards, result)
     return result
 
 
 @compiled
-def _partition(text: NDArray[np.uint8], bounds: NDArray[np.int32], shards: int, result: NDArray[np.int32]) -> None:
+def _partition(keys: Text, shards: int, result: NDArray[np.int32]) -> None:
     for row in range(len(result)):
-        result[row] = (_murmur2(text, bounds[row], bounds[row + 1]) & 0x7FFFFFFF) % shards
+        result[row] = (_murmur2(keys.data, keys.offsets[row], keys.offsets[row + 1]) & 0x7FFFFFFF) % shards
 
 
 @inner

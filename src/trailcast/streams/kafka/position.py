@@ -34,8 +34,8 @@ class Cut(NamedTuple):
 class Position(Struct, kw_only=True):
     lineage: str = field(default_factory=lambda: secrets.token_hex(8))
     """Tells this shard's history from that of another deployment."""
-    writer: str | None = None
-    """The transactional id that writes the shard, which its next owner must fence."""
+    writers: list[str] = []
+    """The transactional ids that write the shard, which its next owner must fence."""
     start_from: int | None = None
     history_end: int | None = None
     """The time of the last event that the seed had learned."""

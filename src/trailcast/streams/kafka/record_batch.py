@@ -16,6 +16,7 @@ from crc32c import crc32c
 from trailcast.compiled import compiled, inner
 from trailcast.models.arrays import Bytes, Ints
 from trailcast.schemas.state import MAX_VALUE_BYTES
+from trailcast.schemas.text import text_of
 
 # LZ4 is left out: at the level that aiokafka chooses, it costs ten times as much as Snappy.
 _CODECS: dict[str, tuple[int, Callable[[bytes], bytes]]] = {
@@ -31,20 +32,21 @@ _NULL = -1
 
 
 class Column(NamedTuple):
-    """The keys, or the values, of some records."""
+    """The keys, or the values, of some records. Only a list may hold nulls."""
 
     data: Bytes
     starts: Ints
     sizes: Ints
 
     @classmethod
-    def of(cls, array: pa.BinaryArray) -> "Column":
-        _, offsets, data = array.buffers()
-        bounds = np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset).astype(np.int64)
-        sizes = bounds[1:] - bounds[:-1]
-        if array.null_count:
-            sizes[np.asarray(array.is_null())] = _NULL
-        return cls(np.frombuffer(memoryview(data).toreadonly(), np.uint8), bounds, sizes)
+    def of(cls, items: pa.BinaryArray | list[bytes | None]) -> "Column":
+        if isinstance(items, list):  # several times faster than by way of Arrow
+            sizes = np.array([_NULL if item is None else len(item) for item in items], np.int64)
+            data = np.frombuffer(b"".join(filter(None, items)), np.uint8)
+            return cls(data, sizes.clip(0).cumsum() - sizes, sizes)
+        offsets, data = text_of(items)
+        bounds = offsets.astype(np.int64)
+        return cls(data, bounds, bounds[1:] - bounds[:-1])
 
 
 class RecordBatch:
@@ -59,10 +61,9 @@ class RecordBatch:
 
     def extend(self, keys: Column, values: Column, rows: Ints) -> int:
         """Add as many of these rows as fit, and say how many. An empty batch takes one of any size."""
-        ends = (keys.sizes[rows] + values.sizes[rows] + _MOST_OVERHEAD).cumsum()
-        count = max(int(ends.searchsorted(MAX_VALUE_BYTES - self._size, "right")), 0 if self._count else 1)
+        count, most = _fit(keys.sizes, values.sizes, rows, self._size)
         if count:
-            piece = np.empty(ends[count - 1], np.uint8)
+            piece = np.empty(most, np.uint8)
             size = _write_records(keys, values, rows[:count], self._count, piece)
             self._pieces.append(piece[:size].data)
             self._count, self._size = self._count + count, self._size + size
@@ -91,6 +92,18 @@ class RecordBatch:
         checksum = crc32c(memoryview(batch)[START.size :])  # in hardware, which aiokafka's own is not
         START.pack_into(batch, 0, 0, len(batch) - BEFORE_LENGTH, -1, MAGIC, checksum)
         return batch
+
+
+@compiled
+def _fit(key_sizes: Ints, value_sizes: Ints, rows: Ints, used: int) -> tuple[int, int]:
+    """How many of the rows fit, and the most bytes that they can take."""
+    total = 0
+    for count, row in enumerate(rows):
+        size = key_sizes[row] + value_sizes[row] + _MOST_OVERHEAD
+        if used + total > 0 and used + total + size > MAX_VALUE_BYTES:
+            return count, total
+        total += size
+    return len(rows), total
 
 
 @compiled

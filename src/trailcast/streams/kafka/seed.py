@@ -34,7 +34,7 @@ async def _write(settings: Settings, store: Store, shards: int) -> int:
     await _refuse_existing_state(settings)  # before fencing a running worker
     history_end = seed.history_end(store)
     # Under the leader's transactional id, this and the first worker cannot both commit.
-    async with Writer(settings, Names(settings.kafka.prefix).shard_id(LEADER), _TIMEOUT_SECONDS) as writer:
+    async with Writer(settings, [Names(settings.kafka.prefix).shard_id(LEADER)], _TIMEOUT_SECONDS) as writer:
         await _refuse_existing_state(settings)
         for shard, changes in seed.split(store, shards, shard_of):
             writer.send_changes({shard: changes})

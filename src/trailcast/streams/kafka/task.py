@@ -21,7 +21,7 @@ from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.decoder import new_id_key
 from trailcast.schemas.events import Events
 from trailcast.schemas.outputs import to_json
-from trailcast.schemas.state import ID_KEY
+from trailcast.schemas.state import ID_KEY, Changes
 from trailcast.streams.kafka import inbox, totals
 from trailcast.streams.kafka.gatherer import Gatherer
 from trailcast.streams.kafka.intake import Deployment, Intake
@@ -48,13 +48,16 @@ class Task:
         self._deployment, self._shared, self._recent_alerts = deployment, shared, recent_alerts
         self._settings, self._names = deployment.settings, Names(deployment.settings.kafka.prefix)
         self._reader = Reader(self._settings.kafka, [*self._settings.kafka.inputs, self._names.inbox])
-        self._writer = Writer(self._settings, self._names.new_writer_id())
+        self._writer = Writer(self._settings, self._names.new_writer_ids())
         self._fences = Fences(deployment)
         self._gatherer = Gatherer(deployment, self._reader, self._writer)
         self._pipeline = Pipeline(shared.model, deployment.shards)
         self._shards: dict[int, OwnedShard] = {}
         self._committing = asyncio.Lock()
+        self._last_commit: asyncio.Task[None] | None = None
         self._alerts: list[Alert] = []
+        self._committed_alerts: list[Alert] = []
+        """Those of the transaction that is being committed."""
         self._has_changes, self._reads = False, 0
         self._reported_offsets: Mapping[TopicPartition, int] = {}
         self._offsets: Mapping[TopicPartition, int] = {}
@@ -86,7 +89,7 @@ class Task:
         """Take a shard over, while those that are here already go on."""
         self._note_activity(index)
         shard = OwnedShard(self._deployment, self._shared, index, store)
-        await shard.take_over(self._writer.transactional_id, self._fences, partial(self._note_activity, index))
+        await shard.take_over(self._writer, self._fences, partial(self._note_activity, index))
         intake = Intake(self._deployment, index, shard.position, self._reader, self._writer)
         await intake.start()
         async with self._committing:
@@ -100,25 +103,14 @@ class Task:
 
     async def run(self, stop: asyncio.Event, deliver: Callable[["Task"], Awaitable[None]]) -> None:
         """Work until told to stop, then commit. `deliver` has the agent call `process`."""
-        gatherer = self._gatherer
-        while not stop.is_set():
-            self._note_activity()
-            self._has_changes |= await gatherer.find_sources()
-            await gatherer.fill(0 if gatherer.has_work else self._time_to_wait())
-            if gatherer.has_work:
-                read_again_at = time.monotonic() + self._settings.worker.linger_ms / 1000
-                await deliver(self)
-                await self._writer.flush()
-                if not self._is_commit_due() and not gatherer.has_backlog:
-                    await asyncio.sleep(read_again_at - time.monotonic())
-            if self._is_commit_due():
-                is_busy, self._reads = self._reads >= _BUSY_READS, 0
-                await self._commit()
-                if is_busy:  # more is coming, and need not wait for a transaction to open
-                    await self._writer.begin(self._shards)
-                    self._has_changes = True
-        if self._shards:
-            await self._commit(final=True)
+        async with asyncio.TaskGroup() as commits:
+            while not stop.is_set():
+                self._note_activity()
+                await self._read(deliver)
+                if self._is_commit_due():
+                    await self._commit(commits)
+            if self._shards:
+                await self._commit(commits, final=True)
 
     async def watch_idle_sources(self, index: int) -> None:
         intake = self.intakes[index]
@@ -135,7 +127,7 @@ class Task:
 
     @asynccontextmanager
     async def pipeline(self) -> AsyncIterator[Pipeline]:
-        """The pipeline, between two commits. Do not await while you hold it."""
+        """The pipeline, when it may be stepped or read. Do not await while you hold it."""
         async with self._committing:
             yield self._pipeline
 
@@ -147,28 +139,52 @@ class Task:
             self._writer.send(self._names.contexts, {0: [(None, to_json(views.contexts_of(pipeline.model)))]})
             self._has_changes = True
 
-    async def _commit(self, *, final: bool = False) -> None:
-        """The steps are those of docs/exactness.md."""
+    async def _read(self, deliver: Callable[["Task"], Awaitable[None]]) -> None:
+        gatherer = self._gatherer
+        self._has_changes |= await gatherer.find_sources()
+        await gatherer.fill(0 if gatherer.has_work else self._time_to_wait())
+        if gatherer.has_work:
+            read_again_at = time.monotonic() + self._settings.worker.linger_ms / 1000
+            await deliver(self)
+            await self._writer.flush()
+            await asyncio.sleep(0 if gatherer.has_backlog else read_again_at - time.monotonic())
+
+    async def _commit(self, commits: asyncio.TaskGroup, *, final: bool = False) -> None:
+        """The steps are those of docs/exactness.md. The last two run beside the next reads."""
+        if self._last_commit:
+            await self._last_commit
         async with self._committing:
             # 1. Forward the events that belong to other shards.
             self._offsets = await self._gatherer.settle()
-            # 2. Send each shard's changes and its position.
+            # 2. Add each shard's changes and its position, and end the transaction.
             changes = self._pipeline.checkpoint(final)
             for index, shard in self._shards.items():
                 shard.add_position(changes[index])
             self._writer.send_changes(changes)
-            # 3. Once the broker has every record, commit.
-            reports_lag = final or time.monotonic() - self._reported_at >= _LAG_REPORT_SECONDS
-            await self._writer.commit(self._offsets if reports_lag else None)
-            # 4. Write the same changes to RocksDB.
-            for index, shard in self._shards.items():
-                shard.write(changes[index], self._writer)
+            committed = self._writer.commit(self._offsets_to_report(final))
+            is_busy = self._reads >= _BUSY_READS and not final
+            self._last_commit = commits.create_task(self._complete(committed, changes, is_busy))
+            self._alerts, self._committed_alerts = [], self._alerts
+            self._has_changes, self._reads = is_busy or self._writer.is_open, 0
+            self._committed_at = time.monotonic()
+            if self._pipeline.relies_on(changes):
+                await self._last_commit
 
-            self._has_changes, self._committed_at = False, time.monotonic()
-            if reports_lag:
-                self._reported_offsets, self._reported_at = self._offsets, self._committed_at
-            self._recent_alerts.extend(alert.value for alert in self._alerts)
-            self._alerts = []
+    async def _complete(self, committed: Awaitable[None], changes: Mapping[int, Changes], is_busy: bool) -> None:
+        # 3. Once the broker has every record, commit.
+        await committed
+        # 4. Write the same changes to RocksDB.
+        for index, each in changes.items():
+            self._shards[index].write(each, self._writer)
+        self._recent_alerts.extend(alert.value for alert in self._committed_alerts)
+        if is_busy:  # more is coming, and need not wait for a transaction to open
+            await self._writer.prepare(self._shards)
+
+    def _offsets_to_report(self, final: bool) -> Mapping[TopicPartition, int] | None:
+        if not final and time.monotonic() - self._reported_at < _LAG_REPORT_SECONDS:
+            return None
+        self._reported_offsets, self._reported_at = self._offsets, time.monotonic()
+        return self._offsets
 
     def _commit_time(self) -> float:
         if self._has_changes:
@@ -209,7 +225,7 @@ class Task:
 
     def _forget(self, shard: int, ids: list[str]) -> None:
         erased = self._pipeline.forget(shard, ids, time.time_ns() // 1_000_000)
-        self._alerts = []
+        self._alerts, self._committed_alerts = [], []
         self._recent_alerts.clear()
         log.info("forgetting users", extra={"shard": shard, "asked": len(ids), "erased": erased})
 

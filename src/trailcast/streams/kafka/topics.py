@@ -58,9 +58,9 @@ class Names:
         """The transactional id under which a shard is taken over."""
         return f"{self.prefix}.shard-{shard}"
 
-    def new_writer_id(self) -> str:
-        """A transactional id for all that a worker writes until the next rebalance."""
-        return self.writer_ids.replace("*", secrets.token_hex(8))
+    def new_writer_ids(self) -> list[str]:
+        """Two transactional ids, for all that a worker writes until the next rebalance."""
+        return [self.writer_ids.replace("*", secrets.token_hex(8)) for _ in range(2)]
 
 
 @dataclass(frozen=True)
