@@ -18,6 +18,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,7 +36,9 @@ def compiled(function: Function) -> Function:
     usual_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_root() / _fingerprint(function.__module__))
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+        dispatcher._cache = _Cache(function)
+        return cast(Function, dispatcher)
     finally:
         numba.config.CACHE_DIR = usual_folder
 
@@ -43,6 +46,12 @@ def compiled(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """Compile a function that only compiled code calls. It is inlined there, and cached with its caller."""
     return cast(Function, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own would first load its whole compiler, and SciPy: a quarter of a short run."""
+        return self._load_overload(signature, context)
 
 
 class _Announcer(numba.core.event.Listener):  # type: ignore[misc]

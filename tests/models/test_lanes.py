@@ -1,7 +1,20 @@
 import numpy as np
 
 from trailcast.compiled import compiled
-from trailcast.models.lanes import WIDTH, exceeds, first_equal, largest, load, matches, maximum, sqrt, store, total
+from trailcast.models.lanes import (
+    WIDTH,
+    exceeds,
+    first_equal,
+    largest,
+    load,
+    lowest_bit,
+    matches,
+    maximum,
+    nonzero,
+    sqrt,
+    store,
+    total,
+)
 from trailcast.models.maths import exp, log
 
 
@@ -13,7 +26,8 @@ def exercise(values, keys, out):
     store(out, 0, mixed)
     store(out, 1, log(a))
     store(out, 2, exp(0.0 - b))
-    return total(a), first_equal(a, largest(a)), first_equal(a, -1)
+    sevens = nonzero(matches(keys, 7))
+    return total(a), first_equal(a, largest(a)), first_equal(a, -1), sevens, lowest_bit(sevens)
 
 
 def test_lanes_agree_with_numpy():
@@ -21,7 +35,7 @@ def test_lanes_agree_with_numpy():
     for _ in range(50):
         values = np.stack([10 ** random.uniform(-6, 3, WIDTH), random.uniform(-5, 20, WIDTH)]).astype(np.float32)
         keys, out = random.integers(5, 9, WIDTH), np.zeros((3, WIDTH), np.float32)
-        summed, best, absent = exercise(values, keys, out)
+        summed, best, absent, sevens, first_seven = exercise(values, keys, out)
         a, b = values
         mixed = 2 * a - b / 4 + np.sqrt(a) * (a > b) + np.maximum(b, 3) * (keys == 7)
         np.testing.assert_allclose(out[0], mixed, rtol=1e-4, atol=1e-5)
@@ -29,3 +43,4 @@ def test_lanes_agree_with_numpy():
         np.testing.assert_allclose(out[2], np.exp(-b), rtol=0.006)
         np.testing.assert_allclose(summed, a.sum(), rtol=1e-5)
         assert (best, absent) == (a.argmax(), WIDTH)
+        assert (sevens, first_seven) == ((keys == 7) @ 2 ** np.arange(WIDTH), (keys == 7).argmax())

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import pickle
 import subprocess
@@ -51,6 +52,7 @@ def _exchange(child: "subprocess.Popen[bytes]", job: Job) -> Arrays:
 
 def _serve() -> None:
     os.nice(_NICENESS)
+    gc.set_threshold(100_000)  # as in the parent
     log_as_json("warning")
     results, sys.stdout = sys.stdout.buffer, sys.stderr
     with contextlib.suppress(EOFError, BrokenPipeError):

@@ -1,5 +1,6 @@
 """The `trailcast` command."""
 
+import atexit
 import gc
 from importlib import import_module
 from typing import Any
@@ -35,3 +36,6 @@ def main() -> None:
     """Predict each visitor's next click, and notice when their interests change."""
     # Imports and batches make many objects, hardly any in a cycle. Collecting among them only costs time.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse, and no longer maps each batch afresh.
+    bytes(30 * 2**20)

@@ -66,8 +66,6 @@ def _compile(worker: "Worker") -> None:
 
     warm_up(worker.settings)
     writer.warm_up()
-    # Once it has freed a block this large, glibc keeps smaller ones for reuse, and no longer maps each batch afresh.
-    bytes(30 * 2**20)
     # What exists now lasts, so no later collection need pause to look at it.
     gc.collect()
     gc.freeze()

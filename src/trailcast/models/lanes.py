@@ -74,6 +74,11 @@ def _ones_where(builder: Any, condition: Any) -> Any:
     return builder.select(condition, _FLOATS([1.0] * WIDTH), _FLOATS(None))
 
 
+def _nonzero(builder: Any, a: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_unordered("!=", a, _FLOATS(None)), ir.IntType(WIDTH))
+    return builder.zext(bits, ir.IntType(64))
+
+
 def _first_equal(builder: Any, a: Any, b: Any) -> Any:
     bits = builder.bitcast(builder.fcmp_ordered("==", a, b), ir.IntType(WIDTH))
     return builder.zext(builder.cttz(bits, ir.IntType(1)(0)), ir.IntType(64))
@@ -95,8 +100,16 @@ exceeds = _binary(lambda builder, a, b: _ones_where(builder, builder.fcmp_ordere
 """1 in the lanes where the first is greater, else 0."""
 first_equal = _binary(_first_equal, types.int64)
 """The first lane in which the two are equal, or `WIDTH`."""
+nonzero = _unary(_nonzero, types.int64)
+"""A bit for each lane that is not 0."""
 bits_as_number = _unary(lambda builder, a: builder.sitofp(builder.bitcast(a, _INTS), _FLOATS))
 number_as_bits = _unary(lambda builder, a: builder.bitcast(builder.fptosi(a, _INTS), _FLOATS))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """`lowest_bit(bits)`: the number of the first bit that is set."""
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.cttz(arguments[0], ir.IntType(1)(0))
 
 
 def _start(context: Any, builder: Any, kind: Any, array: Any, vector: Any) -> Any:

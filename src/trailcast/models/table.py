@@ -78,10 +78,11 @@ def home(slots: Records, key: Key) -> int:
 @inner
 def find(slots: Records, key: Key) -> int:
     """The slot that holds the key or, if none does, an empty one, whose fields all read as 0."""
-    slot = home(slots, key)
-    while (slots[slot].key != key) & (slots[slot].key != 0):
-        slot = slot + 1 if slot + 1 < len(slots) else 0
-    return slot
+    # Unsigned, to spare Numba's test for a negative index; and one test of the key, to be mispredicted less.
+    slot, one = np.uint64(home(slots, key)), np.uint64(1)
+    while min(np.uint64(slots[slot].key), np.uint64(slots[slot].key ^ key)) != 0:
+        slot = slot + one if slot + one < np.uint64(len(slots)) else np.uint64(0)
+    return slot  # type: ignore[return-value]
 
 
 @inner

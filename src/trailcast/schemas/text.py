@@ -7,6 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from trailcast.compiled import inner
+from trailcast.schemas.byte_vectors import copy_bytes
 
 Bytes: TypeAlias = NDArray[np.uint8]
 
@@ -56,9 +57,7 @@ def span_of(text: Text, row: int) -> slice:
 @inner
 def append(column: NewText, end: int, value: Bytes) -> int:
     """Returns the new end of the column's data."""
-    target = column.data[end:]
-    for index in range(len(value)):
-        target[index] = value[index]
+    copy_bytes(column.data, end, value)
     return end + len(value)
 
 

@@ -91,9 +91,10 @@ def _copy(payloads: Text, rows: NDArray[np.int64], spans: NDArray[np.int32], as_
     end = 0
     for index, row in enumerate(rows):
         if spans[row, END]:
-            token = payloads.data[span_of(payloads, row)][spans[row, START] : spans[row, END]]
+            start = payloads.offsets[row] + spans[row, START]
+            token = payloads.data[start : payloads.offsets[row] + spans[row, END]]
             if as_text and token[0] == tokens.QUOTE:
-                end = tokens.unescape(token, to.data, end)
+                end = tokens.unescape(payloads.data, start, to.data, end)
             elif as_text and not tokens.is_whole_number(token):
                 return False
             else:

@@ -125,7 +125,8 @@ def _member(text: Bytes, at: int, parent: int, closer: int, trie: _Trie, key: By
         return MALFORMED, _UNWANTED
     state = parent
     if parent != _UNWANTED:
-        for byte in key[: tokens.unescape(text[start:end], key, 0)]:
+        is_plain = tokens.end_of_plain(text, start + 1) == end - 1
+        for byte in text[start + 1 : end - 1] if is_plain else key[: tokens.unescape(text, start, key, 0)]:
             state = trie.steps[np.uint64(state), byte]
     return colon + 1, int(np.int64(trie.steps[state, _KEY_END]))
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trailcast.compiled import inner
+from trailcast.schemas.byte_vectors import STRIDE, copy_bytes, count_plain
 from trailcast.schemas.text import Bytes
 
 MALFORMED = 2**30
@@ -37,7 +38,20 @@ def byte_at(text: Bytes, at: int) -> int:
 
 @inner
 def skip_space(text: Bytes, at: int) -> int:
-    while _IS_SPACE[byte_at(text, at)]:
+    while byte_at(text, at) <= _SPACE and _IS_SPACE[byte_at(text, at)]:
+        at += 1
+    return at
+
+
+@inner
+def end_of_plain(text: Bytes, at: int) -> int:
+    """Within a string: the next byte that does not stand for itself."""
+    while at + STRIDE <= len(text):
+        count = count_plain(text, at)
+        at += count
+        if count < STRIDE:
+            return at
+    while _IS_PLAIN[byte_at(text, at)]:
         at += 1
     return at
 
@@ -48,8 +62,7 @@ def end_of_string(text: Bytes, at: int) -> int:
         return MALFORMED
     at += 1
     while True:
-        while _IS_PLAIN[byte_at(text, at)]:
-            at += 1
+        at = end_of_plain(text, at)
         if byte_at(text, at) != _BACKSLASH:
             return at + 1 if byte_at(text, at) == QUOTE else MALFORMED
         at = _escape(text, at)[1]
@@ -80,17 +93,17 @@ def is_whole_number(token: Bytes) -> bool:
 
 
 @inner
-def unescape(string: Bytes, out: Bytes, end: int) -> int:
-    """Append what is between a sound string's quotes. Returns the new end, which moves by less than its length."""
-    at = 1
-    while at < len(string) - 1:
-        if byte_at(string, at) == _BACKSLASH:
-            code_point, at = _escape(string, at)
-            end = _write_utf8(code_point, out, end)
-        else:
-            out[np.uint64(end)] = byte_at(string, at)
-            at, end = at + 1, end + 1
-    return end
+def unescape(text: Bytes, at: int, out: Bytes, end: int) -> int:
+    """Append the contents of the sound string that starts at `at`, which take no more room. Returns the new end."""
+    at += 1
+    while True:
+        stop = end_of_plain(text, at)
+        copy_bytes(out, end, text[at:stop])
+        end += stop - at
+        if byte_at(text, stop) == QUOTE:
+            return end
+        code_point, at = _escape(text, stop)
+        end = _write_utf8(code_point, out, end)
 
 
 @inner

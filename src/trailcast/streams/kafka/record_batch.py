@@ -15,6 +15,7 @@ from crc32c import crc32c
 
 from trailcast.compiled import compiled, inner
 from trailcast.models.arrays import Bytes, Ints
+from trailcast.schemas.byte_vectors import copy_bytes
 from trailcast.schemas.state import MAX_VALUE_BYTES
 from trailcast.schemas.text import text_of
 
@@ -128,10 +129,9 @@ def _field_size(size: int) -> int:
 @inner
 def _write_field(out: Bytes, at: int, column: Column, row: int) -> int:
     at = _write_varint(out, at, column.sizes[row])
-    source, target, size = column.data[column.starts[row] :], out[at:], max(column.sizes[row], 0)
-    for index in range(size):
-        target[index] = source[index]
-    return int(at + size)
+    field = column.data[column.starts[row] : column.starts[row] + max(column.sizes[row], 0)]
+    copy_bytes(out, at, field)
+    return at + len(field)
 
 
 @inner

@@ -9,7 +9,21 @@ import numpy as np
 
 from trailcast.compiled import inner
 from trailcast.models.arrays import Floats, Record
-from trailcast.models.lanes import WIDTH, Lanes, exceeds, fill, largest, load, matches, maximum, sqrt, store, total
+from trailcast.models.lanes import (
+    WIDTH,
+    Lanes,
+    exceeds,
+    fill,
+    largest,
+    load,
+    lowest_bit,
+    matches,
+    maximum,
+    nonzero,
+    sqrt,
+    store,
+    total,
+)
 from trailcast.models.maths import exp
 from trailcast.models.predictors.mixture.evidence import LOG_SCALE, Evidence, Feature, lane_numbers
 from trailcast.models.predictors.mixture.tastes import appeal_of, new_tastes, taste_of, train_tastes
@@ -57,7 +71,7 @@ def forward(network: Network, weights: Floats, evidence: Evidence, chosen: int, 
     """The probability of each candidate, and of any other action."""
     features, taste = evidence.features, taste_of(network.tastes, trail)
     bias = _weighted_sum(evidence.situation[0], weights[_SITUATION:_DIRECT])
-    _multiply(features.T, weights, network.hidden, chosen)
+    _multiply(features.T, weights, network.hidden, chosen, _rows_in_use(features))
     store(network.hidden, OTHER, _weighted_sum(features.T[OTHER], weights))
     for place in range(chosen + 1):
         lane = place if place < chosen else OTHER
@@ -86,7 +100,7 @@ def train(network: Network, evidence: Evidence, trail: Record, chances: Lanes, t
         unit_errors = maximum(exceeds(load(hidden, lane), 0), _LEAK) * load(network.weights, _OUTPUT) * errors[lane]
         store(hidden, lane, unit_errors)
         bias_gradient += unit_errors
-    _multiply(evidence.features, hidden, network.gradients, WIDTH)
+    _multiply(evidence.features, hidden, network.gradients, WIDTH, nonzero(error))
     for row in range(WIDTH):
         _descend(network, _FEATURES + row, load(network.gradients, row))
         _descend(network, _SITUATION + row, bias_gradient * evidence.situation[0, row])
@@ -104,11 +118,25 @@ def _weighted_sum(weights: Floats, rows: Floats) -> Lanes:
 
 
 @inner
-def _multiply(left: Floats, right: Floats, product: Floats, rows: int) -> None:
-    """The first rows of a product of square matrices, four at a time, so that `right` is read less often."""
+def _rows_in_use(rows: Floats) -> int:
+    """A bit for each. Many features say nothing of any candidate, as when the site has no topics."""
+    bits = 0
+    for row in range(WIDTH):
+        bits |= (nonzero(load(rows, row)) != 0) << row
+    return bits
+
+
+@inner
+def _multiply(left: Floats, right: Floats, product: Floats, rows: int, terms: int) -> None:
+    """The first rows of a product of square matrices, four at a time, so that `right` is read less often.
+
+    `terms` has a bit for each column of `left` whose term may be other than 0.
+    """
     for row in range(0, rows, 4):
         first = second = third = fourth = fill(0)
-        for term in range(WIDTH):
+        remaining = terms
+        while remaining:
+            term, remaining = lowest_bit(remaining), remaining & (remaining - 1)
             values = load(right, term)
             first += values * left[row, term]
             second += values * left[row + 1, term]

@@ -1,0 +1,43 @@
+"""Steps on many bytes at once, for compiled code. Numba's loops over so few spend longer starting than working."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+STRIDE = 16
+_BYTES = ir.VectorType(ir.IntType(8), STRIDE)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [at])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def copy_bytes(typing: Any, target: Any, at: Any, source: Any) -> Any:
+    """`copy_bytes(target, at, source)`: all of one array into another. The caller has made room."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        held = context.make_array(source)(context, builder, arguments[2])
+        cgutils.raw_memcpy(builder, _address(context, builder, target, *arguments[:2]), held.data, held.nitems, 1)
+
+    return (types.void(target, types.int64, source), generate) if source.layout == "C" else None
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def count_plain(typing: Any, text: Any, at: Any) -> Any:
+    """`count_plain(text, at)`: how many of the next `STRIDE` bytes precede a quote, a backslash or a control."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = builder.bitcast(_address(context, builder, text, *arguments), _BYTES.as_pointer())
+        held = builder.load(start, align=1)
+        is_quote, is_backslash, is_control = (
+            builder.icmp_unsigned(test, held, _BYTES([ord(character)] * STRIDE))
+            for test, character in (("==", '"'), ("==", "\\"), ("<", " "))
+        )
+        special = builder.bitcast(builder.or_(builder.or_(is_quote, is_backslash), is_control), ir.IntType(STRIDE))
+        return builder.zext(builder.cttz(special, ir.IntType(1)(0)), ir.IntType(64))
+
+    return types.int64(text, types.int64), generate
