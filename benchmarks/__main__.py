@@ -51,12 +51,6 @@ USUAL_WORKLOADS = ("msnbc", "eshop", "wide", "segment", "unkeyed")
 @click.option("--scale", default=1.0, type=click.FloatRange(0, min_open=True), help="Multiplies every size.")
 @click.option("--repeats", default=2, type=click.IntRange(1), show_default=True)
 @click.option(
-    "--rival-events",
-    default=100_000,
-    show_default=True,
-    help="Quix Streams gets only a workload's first so many events, and slower engines fewer. 0 gives them all.",
-)
-@click.option(
     "--data",
     type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
     default=ROOT.parent / "shared" / "data",

@@ -17,6 +17,9 @@ from benchmarks.processes import TRAILCAST, Service, timed, wait_until
 from benchmarks.workloads import Workload
 from trailcast.streams.kafka.topics import DEFAULT_SHARDS, Names
 
+# The full compiler, as in production, and a collector that does not stop the broker for 30 ms at a time.
+JAVA = "-Xms512m -Xmx1g -XX:+AlwaysPreTouch -XX:+UseZGC -XX:-UsePerfData"
+
 
 @dataclass
 class Bench:
@@ -27,11 +30,10 @@ class Bench:
     repeats: int
     workload_names: tuple[str, ...]
     engine_names: tuple[str, ...]
-    rival_events: int
 
     @cached_property
     def broker(self) -> Broker:
-        return self.exits.enter_context(Broker(self.folder / "kafka", {"log.segment.delete.delay.ms": 0}))
+        return self.exits.enter_context(Broker(self.folder / "kafka", {"log.segment.delete.delay.ms": 0}, JAVA))
 
     @cached_property
     def cluster(self) -> Cluster:

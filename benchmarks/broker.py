@@ -1,5 +1,6 @@
 """Starts and stops `deploy/local-kafka`, for the benchmarks and the tests."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -30,7 +31,8 @@ def free_port() -> int:
 class Broker:
     """One broker on a free port. It keeps that port and its topics across restarts."""
 
-    def __init__(self, data: Path, properties: Mapping[str, object] | None = None) -> None:
+    def __init__(self, data: Path, properties: Mapping[str, object] | None = None, java: str | None = None) -> None:
+        self._environment = {"KAFKA_JVM_OPTIONS": java} if java else {}
         self.data = data
         self.properties = properties or {}
         self.port = free_port()
@@ -50,7 +52,7 @@ class Broker:
         command = [*LOCAL_KAFKA, f"--port={self.port}", f"--data={self.data}"]
         command += [f"--set={name}={value}" for name, value in self.properties.items()]
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._environment | os.environ)
         deadline = time.monotonic() + START_SECONDS
         while "Kafka Server started" not in self.log.read_text():
             if self.process.poll() is not None or time.monotonic() > deadline:

@@ -2,18 +2,21 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import orjson
 
 from benchmarks.bench import Bench, Deployment
 from benchmarks.processes import wait_until
-from benchmarks.report import print_table
-from trailcast.streams.kafka.topics import DEFAULT_SHARDS
+from benchmarks.report import print_table, spread
+from benchmarks.throughput import ENGINES, Engine, start_engine
+from benchmarks.workloads import Workload
 
 RATES = (1000, 20_000)
-SECONDS = 25
+SECONDS = 20
 WARM_UP = 500
+ISOLATIONS = ("read_uncommitted", "read_committed")
 
 
 class Reader:
@@ -32,39 +35,58 @@ class Reader:
 
     def arrival_times(self) -> dict[str, float]:
         self._consumer.close()
-        return {orjson.loads(value)["event_id"]: moment for moment, value in self._arrivals}
+        return {_id_of(value): moment for moment, value in self._arrivals}
+
+
+@dataclass(frozen=True)
+class Run:
+    delays: dict[str, np.ndarray]
+    """By the reader's isolation level: the 50th, 99th and 100th percentile, in milliseconds."""
+    refits: int
 
 
 def run(bench: Bench) -> None:
-    header = ["Shards", "Events a second", "Reader", "p50 ms", "p99 ms", "Worst ms", "Clusterings published meanwhile"]
-    rows = (row for shards in (1, DEFAULT_SHARDS) for rate in RATES for row in _rows(bench, shards, rate))
+    header = ["Events a second", "Engine", "Reader", "p50 ms", "p99 ms", "Worst ms", "Refits meanwhile"]
+    rows = (row for rate in RATES for row in _rows(bench, rate))
     print_table(f"Latency of one worker, on {bench.workload_names[0]}", header, rows)
 
 
-def _rows(bench: Bench, shards: int, rate: int) -> Iterator[list[object]]:
-    records = bench.main_workload(WARM_UP + bench.scaled(rate * SECONDS)).records
-    warm_up, paced = records.slice(0, WARM_UP), records.slice(WARM_UP)
-    with bench.deployment(shards) as deployment, deployment.worker() as worker:
+def _rows(bench: Bench, rate: int) -> Iterator[list[object]]:
+    workload = bench.main_workload(WARM_UP + bench.scaled(rate * SECONDS))
+    engines = [ENGINES[name] for name in ("trailcast", "floor")]
+    _measure(bench, engines[0], workload, rate)  # for the broker to compile its own code
+    rounds = [[_measure(bench, engine, workload, rate) for engine in engines] for _ in range(bench.repeats)]
+    for engine, runs in zip(engines, zip(*rounds, strict=True), strict=True):
+        for isolation in ISOLATIONS:
+            percentiles = zip(*(each.delays[isolation] for each in runs), strict=True)
+            yield [rate, engine.title, isolation, *map(spread, percentiles), spread(each.refits for each in runs)]
+
+
+def _measure(bench: Bench, engine: Engine, workload: Workload, rate: int) -> Run:
+    warm_up, paced = workload.records.slice(0, WARM_UP), workload.records.slice(WARM_UP)
+    with bench.deployment() as deployment, start_engine(engine, deployment, workload, output_bytes=0) as worker:
         feeder = bench.cluster.feeder(deployment.source, {"linger.ms": 1})
         feeder.send(warm_up)
         deployment.wait_for(WARM_UP, worker)
         worker.settle()
-        readers = [Reader(deployment, isolation) for isolation in ("read_uncommitted", "read_committed")]
-        clusterings = bench.cluster.reader(deployment.names.contexts)
+        readers = [Reader(deployment, isolation) for isolation in ISOLATIONS]
 
         def arrived() -> int:
             return min([reader.poll() for reader in readers])
 
         wait_until(lambda: arrived() >= WARM_UP, "the readers", worker)
-        clusterings.consume(1000, timeout=1)
+        refits = worker.log_count("refitted")
         due = feeder.pace(paced, rate, meanwhile=arrived)
-        wait_until(lambda: arrived() >= len(records), "the predictions", worker, pause=0.0005)
-        published = len(clusterings.consume(1000, timeout=0))
-        clusterings.close()
+        wait_until(lambda: arrived() >= len(workload), "the predictions", worker, pause=0.0005)
+        refits = worker.log_count("refitted") - refits
 
-    events = [orjson.loads(value) for value in paced["value"].to_pylist()]
+    ids, delays = list(map(_id_of, paced["value"].to_pylist())), {}
     for reader in readers:
         arrivals = reader.arrival_times()
-        delays = np.array([arrivals[event.get("event_id") or event["messageId"]] for event in events]) - due
-        percentiles = [f"{delay * 1000:.1f}" for delay in np.percentile(delays, [50, 99, 100])]
-        yield [shards, rate, reader.isolation, *percentiles, published]
+        delays[reader.isolation] = 1000 * np.percentile(np.array([arrivals[each] for each in ids]) - due, [50, 99, 100])
+    return Run(delays, refits)
+
+
+def _id_of(record: str | bytes) -> str:
+    fields = orjson.loads(record)
+    return str(fields.get("event_id") or fields["messageId"])

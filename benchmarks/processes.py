@@ -109,6 +109,9 @@ class Service:
             if self.cpu() - before < QUIET_CORES:
                 return
 
+    def log_count(self, words: str) -> int:
+        return self._log.read_text().count(words)
+
     def check(self) -> None:
         if self._process.poll() is not None:
             raise BenchmarkError(f"{self._log.stem} has stopped:\n{self._log.read_text()[-3000:]}")

@@ -29,17 +29,17 @@ class Engine:
     """In `benchmarks.rivals`."""
     guarantee: str | None = None
     partitions: int = DEFAULT_SHARDS
-    share: float | None = None
-    """How much of `--rival-events` a slow engine is given. The others get the whole workload."""
+    most_events: int | None = None
+    """An engine that would take hours gets only the start of a workload. The others get all of it."""
     reads_committed: bool = True
 
 
 ENGINES = {
     "trailcast": Engine("trailcast"),
-    "quix-alo": Engine("Quix Streams, at least once, 1 partition", "quix_app", "at-least-once", 1, share=1),
-    "quix-eos": Engine("Quix Streams, exactly once, 1 partition", "quix_app", "exactly-once", 1, share=1),
-    "quix-6": Engine("Quix Streams, at least once, 6 partitions", "quix_app", "at-least-once", share=0.3),
-    "faust": Engine("Textbook Faust", "faust_app", share=0.05, reads_committed=False),
+    "quix-alo": Engine("Quix Streams, at least once, 1 partition", "quix_app", "at-least-once", 1),
+    "quix-eos": Engine("Quix Streams, exactly once, 1 partition", "quix_app", "exactly-once", 1),
+    "quix-6": Engine("Quix Streams, at least once, 6 partitions", "quix_app", "at-least-once", most_events=30_000),
+    "faust": Engine("Textbook Faust", "faust_app", most_events=5000, reads_committed=False),
     "floor": Engine("Floor: no model, no state", "floor"),
 }
 
@@ -67,9 +67,9 @@ def _rows(bench: Bench, name: str) -> Iterator[list[object]]:
 
 
 def _share_of(workload: Workload, engine: Engine, bench: Bench) -> Workload:
-    if engine.share is None or not bench.rival_events:
+    if engine.most_events is None:
         return workload
-    return Workload(workload.name, workload.records.slice(0, bench.scaled(round(bench.rival_events * engine.share))))
+    return Workload(workload.name, workload.records.slice(0, bench.scaled(engine.most_events)))
 
 
 def _measure(bench: Bench, engine: Engine, workload: Workload, output_bytes: int) -> Cost:
@@ -80,7 +80,7 @@ def _measure(bench: Bench, engine: Engine, workload: Workload, output_bytes: int
     warm_up = max(100, int(len(workload) * WARM_UP_SHARE))
     with bench.deployment(engine.partitions) as deployment:
         deployment.feed(workload.records.slice(0, warm_up))
-        with _start(engine, deployment, workload, output_bytes) as service:
+        with start_engine(engine, deployment, workload, output_bytes) as service:
             deployment.wait_for(warm_up, service)
             service.settle()
             start = _release(workload.records.slice(warm_up), engine, deployment, service)
@@ -110,7 +110,7 @@ def _release(backlog: pa.Table, engine: Engine, deployment: Deployment, service:
     return start
 
 
-def _start(engine: Engine, deployment: Deployment, workload: Workload, output_bytes: int) -> Service:
+def start_engine(engine: Engine, deployment: Deployment, workload: Workload, output_bytes: int) -> Service:
     if engine.module is None:
         return deployment.worker()
     options = {

@@ -1,4 +1,7 @@
-"""The least that a Python worker can do: consume, parse, and produce a record of a prediction's size."""
+"""The least that a Python worker can do: consume, parse, and produce a record of a prediction's size.
+
+Given a size of 0, it sends the event back.
+"""
 
 import asyncio
 import json
@@ -12,7 +15,7 @@ async def answer(producer: AIOKafkaProducer, sink: str, records: list[ConsumerRe
     batch = producer.create_batch()
     for record in records:
         orjson.loads(record.value)
-        while batch.append(key=record.key, value=output, timestamp=None) is None:
+        while batch.append(key=record.key, value=output or record.value, timestamp=None) is None:
             await producer.send_batch(batch, sink, partition=record.partition)
             batch = producer.create_batch()
     await producer.send_batch(batch, sink, partition=records[0].partition)

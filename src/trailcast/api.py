@@ -1,5 +1,6 @@
 """The pipeline as a Python object, for a notebook or a script. It needs no broker."""
 
+import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -136,8 +137,19 @@ class Trailcast:
                 learned.dropped += outputs.drops
                 learned.alerts += [orjson.loads(alert.value) for alert in outputs.alerts]
                 if keeps_predictions:
-                    learned.predictions += map(orjson.loads, outputs.predictions.to_pylist())
+                    learned.predictions += _as_dicts(outputs.predictions)
         return learned
+
+
+def _as_dicts(records: pa.BinaryArray) -> list[Json]:
+    """They hold no cycles, and looking for some among so many would double the time of `learn`."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return list(map(orjson.loads, records.to_pylist()))
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _json_batches(events: Iterable[Any]) -> Iterator[list[bytes]]:

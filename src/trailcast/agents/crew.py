@@ -1,6 +1,7 @@
 """The shards that a worker runs on one model, through any number of rebalances. A failure ends them all."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections import deque
@@ -65,6 +66,7 @@ class Crew:
                 await until(stop, self._app.join())
                 while await until(stop, waiting := asyncio.ensure_future(self._app.assignment())):
                     await self._serve(waiting.result(), stop)
+                    gc.collect()  # so that the users of two assignments are never in memory
 
     async def _serve(self, assignment: Assignment, stop: asyncio.Event) -> None:
         log.info("assigned", extra={"shards": sorted(assignment.shards)})

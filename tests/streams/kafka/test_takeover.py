@@ -1,0 +1,149 @@
+"""Tasks that take shards from each other on a real broker, with no group to tell them who is right."""
+
+import asyncio
+from collections import deque
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import pytest
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+
+from tests.worker_support import Deployment as Running
+from trailcast.agents.crew import background
+from trailcast.pipeline.warm_up import warm_up
+from trailcast.schemas.settings import load_settings
+from trailcast.schemas.state import Changes
+from trailcast.streams.kafka import changelog, position, writer
+from trailcast.streams.kafka.intake import Deployment
+from trailcast.streams.kafka.owned_shard import Fences, OwnedShard
+from trailcast.streams.kafka.producer import Producer
+from trailcast.streams.kafka.reader import Cluster
+from trailcast.streams.kafka.shared_model import SharedModel
+from trailcast.streams.kafka.task import Task
+from trailcast.streams.kafka.topics import Names, ensure_topics
+from trailcast.streams.kafka.writer import Writer
+from trailcast.streams.store import Store
+
+
+@pytest.fixture
+def running(broker, prefix, tmp_path):
+    with Running(broker.address, prefix, tmp_path) as deployment:
+        yield deployment
+
+
+@pytest.fixture
+def settings(running):
+    kafka = {"broker": running.address, "prefix": running.prefix, "inputs": running.clicks, "shards": 2}
+    settings = load_settings(kafka=kafka, worker={"commit_interval_ms": 3000})
+    ensure_topics(settings.kafka)
+    return settings
+
+
+@asynccontextmanager
+async def worker(settings):
+    shared, names = SharedModel(settings, 2), Names(settings.kafka.prefix)
+    async with Cluster(settings.kafka, [*settings.kafka.inputs, *names.sharded]) as cluster, shared.reader:
+        await shared.load()
+        async with background(shared.follow()):
+            yield Deployment(settings, 2, cluster, shared.positions), shared
+
+
+def new_writer(settings):
+    return Writer(settings, Names(settings.kafka.prefix).new_writer_ids())
+
+
+async def take_over(deployment, shared, folder, new, on_progress=lambda: None):
+    with Store(folder) as store:
+        await OwnedShard(deployment, shared, 0, store).take_over(new, Fences(deployment), on_progress)
+
+
+def mark(who, shard):
+    return {shard: Changes(model=[(b"who", who)])}
+
+
+@pytest.mark.parametrize("earlier_commits", [1, 2])  # so that each of the writer's two ids has the open transaction
+def test_taking_one_shard_ends_all_that_its_last_writer_had_open(settings, tmp_path, earlier_commits):
+    async def overtake():
+        async with worker(settings) as parts, new_writer(settings) as old, new_writer(settings) as new:
+            await take_over(*parts, tmp_path / "old", old)
+            for _ in range(earlier_commits):
+                old.send_changes(mark(b"in time", 0))
+                await old.commit()
+            old.send_changes(mark(b"too late", 0) | mark(b"too late", 1))
+            await old.confirm()
+            await take_over(*parts, tmp_path / "new", new)
+            with pytest.raises(KafkaError):
+                await old.commit()
+            return new.ids
+
+    ids = asyncio.run(overtake())
+    first, second = changelog.read_model_tables(settings.kafka)
+    assert (first[b"who"], second) == (b"in time", {})
+    assert position.decode(first[position.KEY]).writers == ids
+
+
+def test_a_takeover_that_was_overtaken_fails(settings, tmp_path, monkeypatch):
+    restore = changelog.restore
+
+    async def race():
+        async with worker(settings) as parts, new_writer(settings) as slow, new_writer(settings) as quick:
+
+            async def slow_restore(*arguments):
+                monkeypatch.setattr(changelog, "restore", restore)
+                await take_over(*parts, tmp_path / "quick", quick)
+                return await restore(*arguments)
+
+            monkeypatch.setattr(changelog, "restore", slow_restore)
+            with pytest.raises(KafkaError):
+                await take_over(*parts, tmp_path / "slow", slow)
+            return quick.ids
+
+    ids = asyncio.run(race())
+    assert position.decode(changelog.read_model_tables(settings.kafka)[0][position.KEY]).writers == ids
+
+
+def test_records_sent_during_a_commit_come_after_it(settings):
+    partition = TopicPartition(Names(settings.kafka.prefix).users_changelog, 0)
+
+    async def write_and_read():
+        async with new_writer(settings) as both:
+            for turn in range(0, 20, 2):
+                both.send_changes({0: Changes(users=[(b"%d" % turn, bytes(800_000))] * 3)})
+                committed = both.commit()
+                both.send_changes({0: Changes(users=[(b"%d" % (turn + 1), b"")])})
+                await asyncio.gather(both.flush(), committed)
+            await both.commit()
+        return [key async for rows, _ in changelog.read_to_end(settings.kafka, partition, 0) for key in rows]
+
+    keys = list(map(int, asyncio.run(write_and_read())))
+    assert (keys, set(keys)) == (sorted(keys), set(range(20)))
+
+
+def test_rocksdb_gets_nothing_of_a_commit_that_fails(running, settings, tmp_path):
+    warm_up(settings)
+    writer.warm_up()
+
+    async def work_until_fenced(store):
+        async with AsyncExitStack() as stack:
+            deployment, shared = await stack.enter_async_context(worker(settings))
+            task = await stack.enter_async_context(Task(deployment, shared, deque()))
+            await task.add_shard(0, store)
+
+            async def deliver(task):
+                task.process()
+                if shared.model.events:
+                    for transactional_id in task.intakes[0].position.writers:
+                        async with Producer(settings.kafka, transactional_id):
+                            pass
+                    stop.set()
+                    task._writer.flush = lambda: asyncio.sleep(0)  # so that the commit is the first to fail
+
+            stop = asyncio.Event()
+            await task.run(stop, deliver)
+
+    running.produce([{"user_id": f"u{number}", "action": "a"} for number in range(20)])
+    with Store(tmp_path / "store") as store:
+        with pytest.raises(ExceptionGroup) as failures:
+            asyncio.run(work_until_fenced(store))
+        assert failures.group_contains(KafkaError)
+        assert list(store.items("users")) == []
