@@ -1,7 +1,6 @@
 """The shards that a worker runs on one model, through any number of rebalances. A failure ends them all."""
 
 import asyncio
-import gc
 import logging
 import time
 from collections import deque
@@ -33,6 +32,7 @@ class Crew:
         self._leader = Leader(settings.worker, self.shared.model)
         self._assignment: Assignment | None = None
         self._unassigned_since: float | None = None
+        self._last_task: Task | None = None
         self.task: Task | None = None
         """That of the present assignment."""
         self.is_loaded = False
@@ -66,13 +66,15 @@ class Crew:
                 await until(stop, self._app.join())
                 while await until(stop, waiting := asyncio.ensure_future(self._app.assignment())):
                     await self._serve(waiting.result(), stop)
-                    gc.collect()  # so that the users of two assignments are never in memory
 
     async def _serve(self, assignment: Assignment, stop: asyncio.Event) -> None:
         log.info("assigned", extra={"shards": sorted(assignment.shards)})
         self._assignment, self._unassigned_since = assignment, None
         async with assignment.in_use, background(_pass_on(stop, assignment.revoked)), AsyncExitStack() as resources:
             task = self.task = Task(self._deployment, self.shared, self._alerts)
+            if self._last_task:
+                task.succeed(self._last_task, assignment.shards)
+            self._last_task = task
             stores = resources.enter_context(ExitStack())
             resources.callback(setattr, self, "task", None)
             if await until(assignment.revoked, resources.enter_async_context(task)):

@@ -1,6 +1,6 @@
 """The pipeline's step. Files, the demo and the workers all run this."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +39,7 @@ class Pipeline:
         self.model, self._count, self._keeps_model = model, count, keeps_model
         settings = model.settings
         self.shards: dict[int, Shard] = {}
+        self._in_memory: set[int] = set()
         self.users = Users(settings.state.users_mb * 2**20)
         self._lifetime = int(settings.state.user_ttl_days * _DAY)
         self._forgotten = new_markers()
@@ -52,6 +53,23 @@ class Pipeline:
         erasure = Erasure(index, store, self.users, self._forgotten)
         self.shards[index] = Shard(self.model, store, index, self._count, erasure)
         self.users.stores[index] = store
+        self._in_memory.add(index)
+
+    def remove_shards(self, *, remember: Collection[int]) -> None:
+        """After a checkpoint, let go of every store. What is in memory stays only for the shards to remember."""
+        self.shards.clear()
+        self.users.stores.clear()
+        for index in self._in_memory.difference(remember):
+            self.clear_memory(index)
+
+    def clear_memory(self, index: int) -> None:
+        """Of a shard that is, or has been, run elsewhere."""
+        if index in self._in_memory:
+            self._in_memory.remove(index)
+            self.users.release_shard(index)
+            self._forgotten.remove(self._forgotten.slots["shard"] == index)
+            for by_shard in (self._clocks, *self._questions):
+                by_shard[index] = 0
 
     def step(self, events: Events, shards: Ints, now: int) -> Outputs:
         """Learn from up to `MAX_BATCH` events in order, and answer each.

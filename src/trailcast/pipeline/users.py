@@ -81,8 +81,10 @@ class Users:
 
     def discard(self, row_keys: set[bytes]) -> None:
         self._erased |= row_keys
-        if (leaving := np.fromiter((key in row_keys for key in self._ids), np.bool_, len(self._ids))).any():
-            self._release(leaving)
+        self._release(np.fromiter((key in row_keys for key in self._ids), np.bool_, len(self._ids)))
+
+    def release_shard(self, shard: int) -> None:
+        self._release(self._shards == shard)
 
     def save(self) -> dict[int, list[Row]]:
         """Each shard's rows that changed since the last call. If memory is full, those idle longest then leave it."""
@@ -140,6 +142,8 @@ class Users:
 
     def _release(self, leaving: Flags) -> None:
         leaving &= self._last_used > 0
+        if not leaving.any():
+            return
         self._places.remove(leaving[self._places.slots["slot"]])
         self.rows.view(np.uint8).reshape(len(self.rows), -1)[leaving] = 0
         self._ids[leaving], self._last_used[leaving] = None, 0

@@ -7,9 +7,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
+from kafka.partitioner import murmur2
 
 from tests.worker_support import Deployment as Running
 from trailcast.agents.crew import background
+from trailcast.pipeline import views
 from trailcast.pipeline.warm_up import warm_up
 from trailcast.schemas.settings import load_settings
 from trailcast.schemas.state import Changes
@@ -24,6 +26,8 @@ from trailcast.streams.kafka.topics import Names, ensure_topics
 from trailcast.streams.kafka.writer import Writer
 from trailcast.streams.store import Store
 
+DEVICE, OTHER_DEVICE, *ON_SHARD_0 = (name for name in map(str, range(40)) if murmur2(name.encode()) % 2 == 0)
+
 
 @pytest.fixture
 def running(broker, prefix, tmp_path):
@@ -36,6 +40,8 @@ def settings(running):
     kafka = {"broker": running.address, "prefix": running.prefix, "inputs": running.clicks, "shards": 2}
     settings = load_settings(kafka=kafka, worker={"commit_interval_ms": 3000})
     ensure_topics(settings.kafka)
+    warm_up(settings)
+    writer.warm_up()
     return settings
 
 
@@ -119,10 +125,48 @@ def test_records_sent_during_a_commit_come_after_it(settings):
     assert (keys, set(keys)) == (sorted(keys), set(range(20)))
 
 
-def test_rocksdb_gets_nothing_of_a_commit_that_fails(running, settings, tmp_path):
-    warm_up(settings)
-    writer.warm_up()
+async def serve(parts, folder, events, last=None):
+    """Run shard 0 until the model has so many events."""
+    stop = asyncio.Event()
 
+    async def deliver(task):
+        task.process()
+        if parts[1].model.events >= events:
+            stop.set()
+
+    with Store(folder) as store:
+        async with Task(*parts, deque()) as task:
+            if last:
+                task.succeed(last, frozenset([0]))
+            await task.add_shard(0, store)
+            await task.run(stop, deliver)
+            async with task.pipeline() as pipeline:
+                return task, [views.visitor_of(pipeline, name) for name in (DEVICE, "ann")]
+
+
+def test_users_stay_in_memory_through_a_rebalance_unless_the_shard_was_elsewhere(running, settings, tmp_path):
+    def visit(device, action):
+        running.produce(
+            [{"anonymous_id": device, "user_id": "ann" * (device == DEVICE), "action": action}], key="anonymous_id"
+        )
+
+    async def move_about():
+        async with worker(settings) as here, worker(settings) as elsewhere:
+            visit(DEVICE, "a")
+            first, _ = await serve(here, tmp_path / "here", 1)
+            visit(OTHER_DEVICE, "x")
+            second, (_, by_user_id) = await serve(here, tmp_path / "here", 2, first)
+            assert by_user_id["path"] == ["a"]  # which only memory can tell
+            visit(DEVICE, "b")
+            await serve(elsewhere, tmp_path / "elsewhere", 3)
+            visit(DEVICE, "c")
+            _, (by_device, _) = await serve(here, tmp_path / "here", 4, second)
+            assert by_device["path"] == ["a", "b", "c"]
+
+    asyncio.run(move_about())
+
+
+def test_rocksdb_gets_nothing_of_a_commit_that_fails(running, settings, tmp_path):
     async def work_until_fenced(store):
         async with AsyncExitStack() as stack:
             deployment, shared = await stack.enter_async_context(worker(settings))
@@ -132,6 +176,7 @@ def test_rocksdb_gets_nothing_of_a_commit_that_fails(running, settings, tmp_path
             async def deliver(task):
                 task.process()
                 if shared.model.events:
+                    await shared.wait_for_id_key()  # which comes with the first commit, made before any event
                     for transactional_id in task.intakes[0].position.writers:
                         async with Producer(settings.kafka, transactional_id):
                             pass
@@ -141,7 +186,7 @@ def test_rocksdb_gets_nothing_of_a_commit_that_fails(running, settings, tmp_path
             stop = asyncio.Event()
             await task.run(stop, deliver)
 
-    running.produce([{"user_id": f"u{number}", "action": "a"} for number in range(20)])
+    running.produce([{"user_id": name, "action": "a"} for name in ON_SHARD_0])
     with Store(tmp_path / "store") as store:
         with pytest.raises(ExceptionGroup) as failures:
             asyncio.run(work_until_fenced(store))

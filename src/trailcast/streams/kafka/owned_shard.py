@@ -49,7 +49,8 @@ class OwnedShard:
         async with Writer(self._deployment.settings, [self._names.shard_id(self.index)]) as claimant:
             # 2. Fence the last writer.
             await self._follow_to_end()
-            for transactional_id in self._known_position().writers:
+            self.last_writers = self._known_position().writers
+            for transactional_id in self.last_writers:
                 await fences.fence(transactional_id)
             # 3. Only then read what it had committed.
             await self._restore(on_progress)

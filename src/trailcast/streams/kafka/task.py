@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Self
@@ -53,6 +53,8 @@ class Task:
         self._gatherer = Gatherer(deployment, self._reader, self._writer)
         self._pipeline = Pipeline(shared.model, deployment.shards)
         self._shards: dict[int, OwnedShard] = {}
+        self._predecessor: Sequence[str] = ()
+        """The writer's ids of the task whose memory this one has."""
         self._committing = asyncio.Lock()
         self._last_commit: asyncio.Task[None] | None = None
         self._alerts: list[Alert] = []
@@ -85,6 +87,11 @@ class Task:
         """The longest that any part has gone without progress, in seconds."""
         return max(time.monotonic() - min(self._active_at.values()), self._reader.silence)
 
+    def succeed(self, last: "Task", shards: frozenset[int]) -> None:
+        """Take on what a task that has ended well holds in memory for these shards."""
+        self._pipeline, self._predecessor = last._pipeline, last._writer.ids
+        self._pipeline.remove_shards(remember=shards.intersection(last._shards))
+
     async def add_shard(self, index: int, store: Store) -> None:
         """Take a shard over, while those that are here already go on."""
         self._note_activity(index)
@@ -93,6 +100,8 @@ class Task:
         intake = Intake(self._deployment, index, shard.position, self._reader, self._writer)
         await intake.start()
         async with self._committing:
+            if shard.last_writers != self._predecessor:
+                self._pipeline.clear_memory(index)
             self._pipeline.add_shard(index, store)
             if (id_key := self._shared.id_key) is None:
                 id_key = new_id_key()
