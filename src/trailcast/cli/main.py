@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 from importlib import import_module
 from typing import Any
 
@@ -34,6 +35,8 @@ class Commands(click.Group):
 @click.version_option(package_name="trailcast")
 def main() -> None:
     """Predict each visitor's next click, and notice when their interests change."""
+    # The matrices are too small to share out, and OpenBLAS's idle threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and batches make many objects, hardly any in a cycle. Collecting among them only costs time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

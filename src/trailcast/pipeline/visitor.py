@@ -38,6 +38,7 @@ _HEADER = struct.Struct("<qq")
 _HEADER_WORDS = 2
 _WORDS = VISITOR.itemsize // 8
 _BITMAP_WORDS = -(-_WORDS // 64)
+_AT_ONCE = 512  # so that their bytes stay in the processor's cache
 
 
 def last_time_and_owner(stored: bytes) -> tuple[int, int]:
@@ -45,10 +46,14 @@ def last_time_and_owner(stored: bytes) -> tuple[int, int]:
 
 
 def pack(visitors: Records, slots: Ints) -> list[bytes]:
-    packed, ends = np.empty(len(slots) * (_WORDS + _BITMAP_WORDS), np.int64), np.zeros(len(slots) + 1, np.int64)
-    _pack(_words(visitors), slots, packed, ends)
-    data, offsets = packed[: ends[-1]].tobytes(), (8 * ends).tolist()
-    return [data[start:end] for start, end in pairwise(offsets)]
+    packed, stored = np.empty(min(len(slots), _AT_ONCE) * (_WORDS + _BITMAP_WORDS), np.int64), []
+    for first in range(0, len(slots), _AT_ONCE):
+        part = slots[first : first + _AT_ONCE]
+        ends = np.zeros(len(part) + 1, np.int64)
+        _pack(_words(visitors), part, packed, ends)
+        data = packed[: ends[-1]].tobytes()
+        stored += [data[start:end] for start, end in pairwise((8 * ends).tolist())]
+    return stored
 
 
 def unpack(stored: list[bytes], visitors: Records, slots: Ints) -> None:

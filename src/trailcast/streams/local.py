@@ -34,7 +34,7 @@ class LocalRun:
             folder = state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trailcast-")))
             if is_workers(folder):
                 raise TrailcastError(f"{folder} is a worker's state folder: give this run a folder of its own")
-            self.store = stack.enter_context(Store(folder))
+            self.store = stack.enter_context(Store(folder, is_scratch=not self._is_kept))
             self.model = Model(settings)
             self.pipeline = Pipeline(self.model, keeps_model=self._is_kept)
             self.pipeline.add_shard(0, self.store)

@@ -18,8 +18,11 @@ _BLOCK_CACHE = rocksdict.Cache(32 * _MEGABYTE)
 class Store:
     """The tables `users` and `model` mirror the changelogs; `local` holds what only this folder needs."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, is_scratch: bool = False) -> None:
+        """A scratch store will never be opened again, so it keeps no write-ahead log."""
         self.folder = folder
+        self._write_options = rocksdict.WriteOptions()
+        self._write_options.disable_wal = is_scratch
         self._open()
         try:
             check_version(int(self.get("local", _VERSION_KEY) or FORMAT_VERSION), f"the state in {folder}")
@@ -62,7 +65,7 @@ class Store:
                     batch.delete(key)
                 else:
                     batch.put(key, value)
-        self._db.write(batch)
+        self._db.write(batch, self._write_options)
 
     def compact(self) -> None:
         """Rewrite the files and drop the write-ahead log, so that what was deleted is gone from the disk."""
