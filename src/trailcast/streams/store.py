@@ -22,7 +22,7 @@ class Store:
         """A scratch store will never be opened again, so it keeps no write-ahead log."""
         self.folder = folder
         self._write_options = rocksdict.WriteOptions()
-        self._write_options.disable_wal = is_scratch
+        self._write_options.disable_wal = is_scratch  # type: ignore[assignment, method-assign]
         self._open()
         try:
             check_version(int(self.get("local", _VERSION_KEY) or FORMAT_VERSION), f"the state in {folder}")
