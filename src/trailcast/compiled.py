@@ -62,7 +62,7 @@ class _Announcer(numba.core.event.Listener):  # type: ignore[misc]
     def on_start(self, event: Any) -> None:
         if not self.has_spoken and event.data["dispatcher"].py_func.__module__.startswith("trailcast."):
             self.has_spoken = True
-            logging.getLogger(__name__).warning("Compiling the models for this machine: up to a minute, only once.")
+            logging.getLogger(__name__).warning("Compiling the models for this machine: about a minute, only once.")
 
     def on_end(self, event: Any) -> None:
         pass
