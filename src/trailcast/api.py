@@ -24,9 +24,9 @@ from trailcast.streams.files import EventFiles
 from trailcast.streams.local import LocalRun
 
 Json: TypeAlias = dict[str, Any]
+Place: TypeAlias = str | PathLike[str]
 
 _BATCH_BYTES = 32 * 2**20
-Place: TypeAlias = str | PathLike[str]
 
 # What JSON has no type for, such as a NumPy number or a pandas time, is read from its text.
 _to_json = msgspec.json.Encoder(enc_hook=str).encode

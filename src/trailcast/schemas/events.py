@@ -68,12 +68,12 @@ class Decoded:
 
     @property
     def rejects(self) -> Counter[str]:
-        return count_by_reason(self.rejected_from)
+        return _count_by_reason(self.rejected_from)
 
     @property
     def drops(self) -> Counter[str]:
-        return count_by_reason(self.dropped_from)
+        return _count_by_reason(self.dropped_from)
 
 
-def count_by_reason(cases: ByReason) -> Counter[str]:
+def _count_by_reason(cases: ByReason) -> Counter[str]:
     return Counter({reason: len(each) for reason, each in cases.items()})

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from trailcast.compiled import compiled, inner
+from trailcast.schemas.cleaning.text import NO_TEXT
 from trailcast.schemas.text import Bytes, Text, span_of, text_of
 from trailcast.schemas.verdicts import Mask
 
-_NO_TEXT = pa.scalar(None, pa.string())
 _FIRST_VISIBLE, _LAST_VISIBLE = b"!~"
 
 
@@ -29,7 +29,7 @@ class Blanks:
         if _find_blanks(text_of(column), self._words, self._by_initial, is_blank):
             column = pc.call_function("utf8_trim_whitespace", [column])
             _find_blanks(text_of(column), self._words, self._by_initial, is_blank)
-        return pc.if_else(is_blank, _NO_TEXT, column) if np.count_nonzero(is_blank) > column.null_count else column
+        return pc.if_else(is_blank, NO_TEXT, column) if np.count_nonzero(is_blank) > column.null_count else column
 
 
 @compiled

@@ -23,7 +23,7 @@ from trailcast.streams.kafka.fetched import Batch, Records, records_of
 from trailcast.streams.kafka.intake import Deployment, Intake
 from trailcast.streams.kafka.partitioner import shard_of
 from trailcast.streams.kafka.reader import EARLIEST, OutOfRangeError, Reader
-from trailcast.streams.kafka.router import is_keyed_by_visitor
+from trailcast.streams.kafka.router import is_keyed_by_visitor, only
 from trailcast.streams.kafka.topics import Names
 from trailcast.streams.kafka.writer import Writer
 
@@ -138,7 +138,7 @@ class Gatherer:
             intake = self._intake_of(source := TopicPartition(topic, index))
             intake.note_times(source, times[run])
             if not all_stay and (chosen := leaves[run]).any():
-                intake.forward(source, _only(events[run], chosen), in_order[run][chosen])
+                intake.forward(source, only(events[run], chosen), in_order[run][chosen])
         return (events, shards) if all_stay else (events.filter(stays), shards[stays])
 
     def _decode(self, topic: str, records: Records) -> Events:
@@ -169,7 +169,3 @@ def _runs(numbers: Ints) -> Iterator[tuple[int, slice]]:
     """Each run of equal numbers, and where it is."""
     starts = [0, *((numbers[1:] != numbers[:-1]).nonzero()[0] + 1).tolist()] if len(numbers) else []
     return ((int(numbers[start]), slice(start, end)) for start, end in pairwise([*starts, len(numbers)]))
-
-
-def _only(events: Events, chosen: Flags) -> Events:
-    return events if chosen.all() else events.filter(chosen)

@@ -23,6 +23,11 @@ def is_keyed_by_visitor(events: Events, keys: pa.BinaryArray) -> Flags:
     return np.asarray(same.fill_null(False) if same.null_count else same)
 
 
+def only(events: Events, chosen: Flags) -> Events:
+    """`filter` would copy them even when all are chosen."""
+    return events if chosen.all() else events.filter(chosen)
+
+
 class Router:
     """Nobody sees a forwarded event before the commit, so they are gathered until then into a few large records."""
 
@@ -35,7 +40,7 @@ class Router:
     def add(self, source: str, events: Events, in_order: Flags) -> None:
         for key, chosen in ((inbox.IN_ORDER, in_order), (inbox.MERGE + source.encode(), ~in_order)):
             if chosen.any():
-                self._outgoing[key].append(events if chosen.all() else events.filter(chosen))
+                self._outgoing[key].append(only(events, chosen))
         if sum(len(part) for parts in self._outgoing.values() for part in parts) >= _FORWARD_AT:
             self.forward()
 
