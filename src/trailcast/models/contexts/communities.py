@@ -1,6 +1,7 @@
 """Communities of the navigation graph (section V-B), and the sequential alignment of a session to one."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,8 @@ from trailcast.models.table import Table, claim, find
 # An action and a community each have an entry, which gives the community's key and its share of the traffic.
 _MEMBER = np.dtype([("key", "i8"), ("community", "i8"), ("share", "f8")])
 _SEED = 0
+_TOTAL_WEIGHT = 2**24
+"""A power of two whose square, the unit of modularity, still fits a float with bits to spare."""
 
 
 @inner
@@ -31,15 +34,9 @@ def align(members: Records, community: Key, action: Key) -> Key:
 
 
 def detect(graph: NavigationGraph, previous: Arrays) -> Arrays:
-    """Run Louvain, and number the communities so that each keeps the identity of the one it most resembles."""
-    import networkx as nx  # slow to import, and needed only where the graph is clustered
-
-    network: nx.DiGraph[int] = nx.DiGraph()
-    network.add_nodes_from(range(len(graph.actions)))
+    """Find the communities, and number them so that each keeps the identity of the one it most resembles."""
     # Self-transitions say nothing of which actions belong together, and would leave each action alone.
-    network.add_weighted_edges_from(edge for edge in graph.edges() if edge[0] != edge[1])
-    network.remove_nodes_from(list(nx.isolates(network)))
-    groups = [sorted(group) for group in nx.community.louvain_communities(network, seed=_SEED)] if network else []
+    groups, modularity = louvain([edge for edge in graph.edges() if edge[0] != edge[1]])
     groups.sort(key=lambda group: -graph.traffic[group].sum())
     numbers, issued = _identify(graph, groups, previous)
     nodes = np.array([node for group in groups for node in group], np.int64)
@@ -47,9 +44,33 @@ def detect(graph: NavigationGraph, previous: Arrays) -> Arrays:
         "actions": graph.actions[nodes],
         "traffic": graph.traffic[nodes],
         "numbers": np.repeat(numbers, [len(group) for group in groups]).astype(np.int64),
-        "modularity": np.array(nx.community.modularity(network, map(set, groups)) if groups else 0.0),
+        "modularity": np.array(modularity),
         "issued": np.array(issued),
     }
+
+
+def louvain(edges: Sequence[tuple[int, int, float]]) -> tuple[list[list[int]], float]:
+    """The communities of a directed graph, given as source, target and weight, and their modularity.
+
+    NetworkX moves a node whenever the gain in modularity computes as positive. Rounding can make both a move and its
+    reverse look like gains, and then it never ends. So the weights are made whole numbers that add up to a power of
+    two. Every sum, product and quotient in a gain is then exact, each move truly gains, and no partition can recur.
+
+    >>> louvain([(0, 1, 0.9), (1, 0, 1.0), (0, 2, 0.1), (2, 3, 1.0), (3, 2, 1.0)])[0]
+    [[0, 1], [2, 3]]
+    """
+    import networkx as nx  # slow to import, and needed only where the graph is clustered
+
+    if not edges:
+        return [], 0.0
+    sources, targets, weights = zip(*edges, strict=True)
+    running = np.cumsum(weights)
+    whole = np.diff(np.rint(running / running[-1] * _TOTAL_WEIGHT).astype(np.int64), prepend=0)
+    network: nx.DiGraph[int] = nx.DiGraph()
+    network.add_nodes_from(sorted({*sources, *targets}))
+    network.add_weighted_edges_from(zip(sources, targets, whole.tolist(), strict=True))
+    groups = nx.community.louvain_communities(network, seed=_SEED)
+    return [sorted(group) for group in groups], nx.community.modularity(network, groups)
 
 
 def _identify(graph: NavigationGraph, groups: list[list[int]], previous: Arrays) -> tuple[list[int], int]:
