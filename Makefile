@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench lock
+.PHONY: demo test test-bounds lint docs bench lock
 
 demo: .venv/.product
 	$(BIN)/trailcast demo $(ARGS)
 
 test: .venv/.tools
 	$(BIN)/pytest $(ARGS)
+
+test-bounds: .venv/.tools
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/models tests/pipeline tests/schemas tests/evaluation tests/streams/files $(ARGS)
 
 lint: .venv/.tools
 	$(BIN)/ruff check .

@@ -4,15 +4,19 @@ Compiled code allocates nothing: callers pass in every array. That frees it from
 which would otherwise cost more than the work of a small function.
 """
 
+import atexit
 import hashlib
 import inspect
 import logging
 import os
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -29,12 +33,13 @@ _OPTIONS = {
     # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
     "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"},
 }
+_IMPORT = re.compile(r"^(?:from (\S+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def compiled(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL, and its machine code is kept on disk."""
     usual_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_cache_root() / _fingerprint(function.__module__))
+    numba.config.CACHE_DIR = str(cache_folder() / _fingerprint(function.__module__))
     try:
         dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
         dispatcher._cache = _Cache(function)
@@ -54,42 +59,80 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         return self._load_overload(signature, context)
 
 
-class _Announcer(numba.core.event.Listener):  # type: ignore[misc]
-    """Explains the wait, the first time that something is not in the cache."""
+class _Compilations(numba.core.event.Listener):  # type: ignore[misc]
+    """Counts the compilations under way, and explains the wait the first time that something is not in the cache."""
 
+    under_way = 0
     has_spoken = False
 
     def on_start(self, event: Any) -> None:
+        self.under_way += 1
         if not self.has_spoken and event.data["dispatcher"].py_func.__module__.startswith("trailcast."):
             self.has_spoken = True
             logging.getLogger(__name__).warning("Compiling the models for this machine: about a minute, only once.")
 
     def on_end(self, event: Any) -> None:
-        pass
+        self.under_way -= 1
 
 
-numba.core.event.register("numba:compile", _Announcer())
+_COMPILATIONS = _Compilations()
+numba.core.event.register("numba:compile", _COMPILATIONS)
 
 
-@cache
-def _cache_root() -> Path:
-    root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("trailcast") / "compiled")
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-    except OSError:  # no home to write in: compile on every start
-        return Path(tempfile.mkdtemp(prefix="trailcast-"))
-    return root
+def is_compiling() -> bool:
+    """Whether any thread is compiling just now."""
+    return _COMPILATIONS.under_way > 0
 
 
 @cache
-def _fingerprint(module_name: str) -> str:
+def cache_folder() -> Path:
+    """Where machine code is kept. A folder that cannot be written is copied to a temporary one, as Numba needs that."""
+    usual = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("trailcast") / "compiled")
+    with suppress(OSError):
+        usual.mkdir(parents=True, exist_ok=True)
+        if all(os.access(folder, os.W_OK) for folder in (usual, *usual.glob("*/"), *usual.glob("*/*/"))):
+            return usual
+    spare = Path(tempfile.mkdtemp(prefix="trailcast-"))
+    atexit.register(shutil.rmtree, spare, ignore_errors=True)
+    with suppress(OSError):  # what cannot be read is compiled again
+        for file in usual.glob("*/*/*.nb[ic]"):
+            (copy := spare / file.relative_to(usual)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+    return spare
+
+
+@cache
+def _fingerprint(module: str) -> str:
     """A digest of a module and all it imports from trailcast. Numba alone misses a change in an inlined function."""
-    module = sys.modules[module_name]
-    source = Path(inspect.getfile(module)).read_text(encoding="utf-8")
-    imported = {
-        name
-        for package, members in re.findall(r"^from (trailcast\S*) import (\([^)]*\)|.*)", source, re.MULTILINE)
-        for name in (package, *(f"{package}.{member}" for member in re.findall(r"\w+", members)))
-        if name in sys.modules and not f"{module_name}.".startswith(f"{name}.")
+    needed, pending = set(), {module}
+    while pending:
+        needed |= pending
+        pending = {name for each in pending for name in _imports_of(each)} - needed
+    sources = [_source_of(name) for name in sorted(needed)]
+    return hashlib.sha256(f"{numba.config.BOUNDSCHECK}{''.join(sources)}".encode()).hexdigest()[:16]
+
+
+@cache
+def _imports_of(module: str) -> set[str]:
+    """The modules of trailcast that its import statements name, and the packages that hold those."""
+    names = {
+        f"{package}.{member}" if package else member
+        for package, members in _IMPORT.findall(_source_of(module))
+        for member in re.findall(r"[\w.]+", members)
     }
-    return hashlib.sha256("".join([source, *map(_fingerprint, sorted(imported))]).encode()).hexdigest()[:16]
+    return {each for name in names for each in accumulate(name.split("."), "{}.{}".format)} & _source_files().keys()
+
+
+@cache
+def _source_of(module: str) -> str:
+    return (_source_files().get(module) or Path(inspect.getfile(sys.modules[module]))).read_text(encoding="utf-8")
+
+
+@cache
+def _source_files() -> dict[str, Path]:
+    """By module name. Those that are not imported yet count too, so that the order of imports cannot move a digest."""
+    return {
+        ".".join(("trailcast", *file.relative_to(root).with_suffix("").parts)).removesuffix(".__init__"): file
+        for root in sys.modules["trailcast"].__path__
+        for file in Path(root).rglob("*.py")
+    }

@@ -112,8 +112,12 @@ def lowest_bit(typing: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, arguments: builder.cttz(arguments[0], ir.IntType(1)(0))
 
 
-def _start(context: Any, builder: Any, kind: Any, array: Any, vector: Any) -> Any:
-    return builder.bitcast(context.make_array(kind)(context, builder, array).data, vector.as_pointer())
+def _address(context: Any, builder: Any, kind: Any, array: Any, vector: Any, row: Any) -> Any:
+    """The address of a row, which is checked where Numba checks its own indices."""
+    held = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        cgutils.do_boundscheck(context, builder, row, builder.sdiv(held.nitems, held.nitems.type(WIDTH)))
+    return builder.gep(builder.bitcast(held.data, vector.as_pointer()), [row])
 
 
 def _holds(kind: Any, dtype: Any) -> bool:
@@ -125,8 +129,7 @@ def load(typing: Any, array: Any, row: Any) -> Any:
     """`load(array, row)`: a row of a float32 array that is `WIDTH` wide."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = _start(context, builder, array, arguments[0], _FLOATS)
-        return builder.load(builder.gep(start, [arguments[1]]), align=4)
+        return builder.load(_address(context, builder, array, arguments[0], _FLOATS, arguments[1]), align=4)
 
     return (_LANES(array, types.int64), generate) if _holds(array, types.float32) else None
 
@@ -136,8 +139,7 @@ def store(typing: Any, array: Any, row: Any, lanes: Any) -> Any:
     """`store(array, row, lanes)`: the reverse of `load`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = _start(context, builder, array, arguments[0], _FLOATS)
-        builder.store(arguments[2], builder.gep(start, [arguments[1]]), align=4)
+        builder.store(arguments[2], _address(context, builder, array, arguments[0], _FLOATS, arguments[1]), align=4)
 
     return (types.void(array, types.int64, _LANES), generate) if _holds(array, types.float32) else None
 
@@ -147,7 +149,7 @@ def matches(typing: Any, keys: Any, key: Any) -> Any:
     """`matches(keys, key)`: 1 in the lanes where an int64 array of `WIDTH` keys holds the key, else 0."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        held = builder.load(_start(context, builder, keys, arguments[0], _KEYS), align=8)
+        held = builder.load(_address(context, builder, keys, arguments[0], _KEYS, ir.IntType(64)(0)), align=8)
         return _ones_where(builder, builder.icmp_signed("==", held, _spread(builder, arguments[1], _KEYS)))
 
     return (_LANES(keys, types.int64), generate) if _holds(keys, types.int64) else None

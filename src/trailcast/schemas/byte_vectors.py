@@ -11,8 +11,13 @@ STRIDE = 16
 _BYTES = ir.VectorType(ir.IntType(8), STRIDE)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [at])
+def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, size: Any) -> Any:
+    """The address of `size` bytes, which are checked where Numba checks its own indices."""
+    held = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        for end in (at, builder.add(at, size)):
+            cgutils.do_boundscheck(context, builder, end, builder.add(held.nitems, size.type(1)))
+    return builder.gep(held.data, [at])
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -21,7 +26,8 @@ def copy_bytes(typing: Any, target: Any, at: Any, source: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         held = context.make_array(source)(context, builder, arguments[2])
-        cgutils.raw_memcpy(builder, _address(context, builder, target, *arguments[:2]), held.data, held.nitems, 1)
+        start = _address(context, builder, target, arguments[0], arguments[1], held.nitems)
+        cgutils.raw_memcpy(builder, start, held.data, held.nitems, 1)
 
     return (types.void(target, types.int64, source), generate) if source.layout == "C" else None
 
@@ -31,8 +37,8 @@ def count_plain(typing: Any, text: Any, at: Any) -> Any:
     """`count_plain(text, at)`: how many of the next `STRIDE` bytes precede a quote, a backslash or a control."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = builder.bitcast(_address(context, builder, text, *arguments), _BYTES.as_pointer())
-        held = builder.load(start, align=1)
+        start = _address(context, builder, text, arguments[0], arguments[1], ir.IntType(64)(STRIDE))
+        held = builder.load(builder.bitcast(start, _BYTES.as_pointer()), align=1)
         is_quote, is_backslash, is_control = (
             builder.icmp_unsigned(test, held, _BYTES([ord(character)] * STRIDE))
             for test, character in (("==", '"'), ("==", "\\"), ("<", " "))
