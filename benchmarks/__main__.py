@@ -28,7 +28,7 @@ PARTS = {
     "recovery": state.run_recovery,
     "memory": state.run_memory,
 }
-USUAL_WORKLOADS = ("msnbc", "eshop", "wide", "segment", "unkeyed")
+USUAL_WORKLOADS = (*PUBLIC_EVENTS, "wide", "segment", "unkeyed")
 
 
 @click.command()
@@ -54,7 +54,7 @@ USUAL_WORKLOADS = ("msnbc", "eshop", "wide", "segment", "unkeyed")
     "--data",
     type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
     default=ROOT.parent / "shared" / "data",
-    help="The folder of msnbc.csv.gz and eshop.csv.gz. Without them, the simulated shop stands in.",
+    help="The folder of the public logs, such as msnbc.csv.gz. Without them, the simulated shop stands in.",
 )
 def main(parts: tuple[str, ...], workloads: tuple[str, ...], data: Path, **options: Any) -> None:
     """Measure the named parts, or all, and print Markdown tables. Repeated figures are a median and a range."""

@@ -35,7 +35,7 @@ class Workload:
 
 
 def public(file: Path, events: int) -> pa.Table:
-    source = f"from read_csv('{file}', types = {{user_id: varchar}}) limit {events}"
+    source = f"from read_csv('{file}', types = {{user_id: varchar, action: varchar}}) limit {events}"
     return _query(f"select user_id as key, to_json(event) as value from ({source}) event")
 
 
@@ -96,7 +96,7 @@ def endless(users: int, first_user: int = 0) -> pa.Table:
     )
 
 
-PUBLIC_EVENTS = {"msnbc": 948_674, "eshop": 165_474}
+PUBLIC_EVENTS = {"msnbc": 948_674, "eshop": 165_474, "diginetica": 982_961, "yoochoose64": 557_248, "taobao": 39_288}
 SIMULATED: dict[str, tuple[Callable[[int], pa.Table], int]] = {
     "shop": (shop, 500_000),
     "wide": (wide, 2_000_000),

@@ -39,6 +39,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps rebuilding its state. Look for pauses or an unsteady broker."
 
+      - alert: TrailcastRefitsFailing
+        expr: increase(trailcast_model_failed_refits[30m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps failing to refit a model. Its log says which, and why."
+
       - alert: TrailcastFallingBehind
         expr: >-
           sum by (job) (trailcast_lag_records) > 10000

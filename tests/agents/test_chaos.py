@@ -9,6 +9,7 @@ import shutil
 import signal
 import time
 import zlib
+from collections import Counter
 
 import orjson
 import pytest
@@ -146,8 +147,21 @@ def test_unkeyed_input_gets_one_prediction_for_each_event(chaos):
     chaos.run(clicks, [Chaos.kill, Chaos.wipe, Chaos.freeze], send)
     assert producer.flush(60) == 0
     late = chaos.finish(clicks)["late_events"]
-    # A late event teaches nothing: two transitions are missed, and one is learned across the gap.
-    assert (transitions_of(clicks) - deployment.counts()).total() <= 2 * late
+    check_counts_but_for_late_events(deployment.counts(), transitions_of(clicks), late)
+
+
+def check_counts_but_for_late_events(counted, truth, late):
+    """A late event teaches nothing: up to two transitions are missed, and one is learned across the gap."""
+    assert (truth - counted).total() <= 2 * late
+    assert (counted - truth).total() <= late
+    assert truth.total() - late <= counted.total() <= truth.total()
+
+
+@pytest.mark.parametrize("counted", [Counter(ab=3, bc=2), Counter(ab=4, bc=4), Counter(ab=1, bc=1)])
+def test_the_check_on_unkeyed_counts_notices_transitions_counted_twice_or_lost(counted):
+    check_counts_but_for_late_events(Counter(ab=1, bc=1, ac=1), Counter(ab=2, bc=2), late=1)
+    with pytest.raises(AssertionError):
+        check_counts_but_for_late_events(counted, Counter(ab=2, bc=2), late=1)
 
 
 def test_a_worker_that_gets_nowhere_turns_unhealthy_and_exits(fragile_broker, prefix, tmp_path):

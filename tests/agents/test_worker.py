@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import msgspec
 import orjson
+import psutil
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
@@ -229,3 +230,30 @@ def test_conflicting_settings_and_a_lost_changelog_are_refused(deployment):
     topic = f"{deployment.prefix}.model-changelog"
     deployment.admin.delete_topics([topic])[topic].result()
     assert f"{topic} has lost shard 0" in deployment.start().failure()
+
+
+def test_a_refit_that_overruns_is_given_up_and_the_next_succeeds(deployment):
+    worker = deployment.start(kafka_shards=1, model_refit_limit_seconds=10, worker_refit_interval_seconds=0.5).ready()
+    clicks = shop_clicks(3000)
+    deployment.produce(clicks[:1000])
+    revisions = len(deployment.read("contexts", 1))
+    (refitter,) = psutil.Process(worker.process.pid).children()
+    refitter.suspend()
+    deployment.produce(clicks[1000:2000])
+    deployment.read("predictions", 2000)
+    wait_until(lambda: worker.metric("trailcast_model_failed_refits") == 1)
+    deployment.produce(clicks[2000:])
+    wait_until(lambda: deployment.read("contexts", revisions + 1)[-1]["events"] == 3000)
+    assert worker.log.read_text().count("refit_limit_seconds") == 1
+    assert not refitter.is_running()
+
+
+def test_a_real_catalogue_is_answered_in_full_while_refits_go_on(deployment, shared_data):
+    worker = deployment.start().ready()
+    assert deployment.run("send", shared_data / "diginetica.csv.gz").returncode == 0
+    predictions = ids_of(deployment.read("predictions", 982_961))
+    assert (len(predictions), predictions.total()) == (982_961, 982_961)
+    wait_until(lambda: deployment.read("contexts", 1)[-1]["events"] > 900_000, "a refit near the end")
+    contexts = deployment.read("contexts", 3)
+    assert [each["revision"] for each in contexts] == list(range(1, len(contexts) + 1))
+    assert worker.metric("trailcast_model_failed_refits") == 0

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from tests.pipeline_support import DAY, NOW, batch, click, counts_in, feed, random_walks, true_counts
+from tests.pipeline_support import DAY, NOW, batch, click, counts_in, feed, path, random_walks, true_counts
 from trailcast.pipeline import journal, seed, views
 from trailcast.pipeline.model import MissedChanges, Model
 from trailcast.pipeline.pipeline import Pipeline
@@ -130,6 +130,57 @@ def test_shards_that_share_a_pipeline_keep_their_own_clocks_and_erasures(tmp_pat
         assert views.visitor_of(pipeline, behind[0])["path"] == ["a", "b"]  # by the other clock, it had expired
 
 
+def users_of(shard, count):
+    return [name for number in range(99) if zlib.crc32((name := f"user-{number}").encode()) % 2 == shard][:count]
+
+
+def worker_on(shard, stores):
+    """As a worker starts: it loads every shard's model table, and runs its own."""
+    pipeline = Pipeline(Model(Settings()), len(stores))
+    for index, store in enumerate(stores):
+        pipeline.model.load(index, dict(store.items("model")))
+    pipeline.add_shard(shard, stores[shard])
+    return pipeline
+
+
+def save(pipeline, stores):
+    for index, changes in pipeline.checkpoint(final=True).items():
+        stores[index].write(changes)
+
+
+def test_no_worker_brings_a_forgotten_history_back_into_the_drift_sample(tmp_path):
+    (ann, bob), (cy,) = users_of(0, 2), users_of(1, 1)
+    with Store(tmp_path / "0") as first, Store(tmp_path / "1") as second:
+        owner = worker_on(0, stores := [first, second])
+        step(owner, path(ann, "abcd" * 10) + path(bob, "efgh" * 9, at=1), 2)
+        save(owner, stores)
+        other = worker_on(1, stores)
+        for shard, worker in enumerate((owner, other)):
+            worker.forget(shard, [ann], NOW)
+            step(worker, path(cy, "ab"), 2)
+            save(worker, stores)
+        assert len(other.model.drift.sampled_histories) == 0
+        assert worker_on(0, stores).model.drift.sampled_histories["length"].tolist() == [36]
+
+        owner.remove_shards(remember=())
+        assert len(owner.model.drift.sampled_histories) == 0
+
+
+def test_a_new_worker_takes_the_weights_that_have_learned_most_and_counts_all_events(tmp_path):
+    (ann,), (cy,) = users_of(0, 1), users_of(1, 1)
+    with Store(tmp_path / "0") as first, Store(tmp_path / "1") as second:
+        busy, quiet = (worker_on(shard, stores := [first, second]) for shard in range(2))
+        step(busy, path(ann, "abcd" * 10), 2)
+        save(busy, stores)
+        for key, value in first.items("model"):
+            quiet.model.follow(0, key, value)
+        step(quiet, path(cy, "ab"), 2)
+        save(quiet, stores)
+        fresh = worker_on(0, stores).model
+    assert fresh.predictor.learned()["steps_seen"] == busy.model.predictor.learned()["steps_seen"] == 39
+    assert fresh.events == quiet.model.events == 42
+
+
 def test_a_follower_notices_a_missing_delta(tmp_path):
     with Store(tmp_path) as store:
         pipeline = open_shards({0: store})
@@ -137,7 +188,7 @@ def test_a_follower_notices_a_missing_delta(tmp_path):
             step(pipeline, random_walks(5, 5, seed=round_))
             store.write(changes := pipeline.checkpoint()[0])
     with pytest.raises(MissedChanges):
-        Model(Settings()).follow(0, *changes.model[0])
+        Model(Settings()).follow(0, *next(row for row in changes.model if b"/delta/" in row[0]))
 
 
 def test_a_replay_seeds_several_shards_with_its_counts_and_users(tmp_path):

@@ -159,7 +159,7 @@ def test_a_forgotten_person_is_gone_from_every_device_and_does_not_return(tmp_pa
         feed(run, devices + path("ann", "ab", anonymous_id="tablet") + path("ann", "ab"))
     with LocalRun(Settings(), tmp_path) as run:
         assert run.forget(["ann"]) == 3
-    assert not any(b"phone" in file.read_bytes() for file in tmp_path.iterdir() if file.suffix in (".sst", ".log"))
+    assert not any(b"phone" in file.read_bytes() for file in tmp_path.iterdir())
     with LocalRun(Settings(), tmp_path) as run:
         late = [
             click("ann", "c", 9),
@@ -172,11 +172,23 @@ def test_a_forgotten_person_is_gone_from_every_device_and_does_not_return(tmp_pa
         assert len(feed(run, [click("ann", "a") | {"timestamp": time.time_ns() // 10**6 + 1000}])) == 1
 
 
+@pytest.mark.parametrize("others", [[], ["Adam", "zoe"], ["zoe"]])
+def test_no_file_of_a_replays_folder_names_a_forgotten_person(others, tmp_path):
+    name = "ann@shop.example"
+    for records in ([click(user, "a") for user in (name, *others)], [click(name, "b", 1)]):
+        with LocalRun(Settings(), tmp_path) as run:
+            feed(run, records)
+    with LocalRun(Settings(), tmp_path) as run:
+        assert run.forget([name]) == 1
+    for spelling in (name, name.encode().hex().upper()):  # RocksDB logs keys in hexadecimal
+        assert [file.name for file in tmp_path.iterdir() if spelling.encode() in file.read_bytes()] == []
+
+
 def test_forgetting_reaches_a_user_who_is_only_in_memory(run):
     feed(run, path("ann", "abcd" * 10, anonymous_id="phone"))
-    assert run.model.drift.learned()["sample"].any()
+    assert len(run.model.drift.sampled_histories) == 1
     assert run.pipeline.forget(0, ["ann"], NOW) == 1
-    assert not run.model.drift.learned()["sample"].any()
+    assert len(run.model.drift.sampled_histories) == 0
     run.save()
     assert views.visitor_of(run.pipeline, "phone") is None
 
@@ -194,7 +206,7 @@ def test_state_is_refused_with_another_predictor_or_format(tmp_path):
 
 def test_the_stored_layout_changes_only_with_the_format_version():
     layout = hashlib.sha256(f"{VISITOR.descr} {key_of('search')}".encode()).hexdigest()[:12]
-    assert (FORMAT_VERSION, layout) == (1, "076423204eb3")
+    assert (FORMAT_VERSION, layout) == (2, "076423204eb3")
 
 
 def test_an_event_before_the_next_checkpoint_does_not_bring_a_forgotten_profile_back(run):

@@ -7,6 +7,7 @@ from typing import Self
 
 from trailcast.agents.refitter import Refitter
 from trailcast.pipeline.model import Model
+from trailcast.pipeline.refits import checked
 from trailcast.schemas.settings.worker import WorkerSettings
 from trailcast.streams.kafka.task import Task
 
@@ -37,15 +38,16 @@ class Leader:
                 await self._refit(task)
 
     async def _refit(self, task: Task) -> None:
-        events, fitted = self._model.events, {}
+        events, refitted = self._model.events, []
         for name, job in self._model.refit_jobs().items():
-            try:
-                fitted[name] = await self._refitter.run(job)
-            except Exception:  # the last fit still serves, so predictions go on
-                log.exception("a refit failed", extra={"model": name})
-        if fitted:
-            await task.adopt(fitted)
-            log.info("refitted", extra={"models": list(fitted), "events": events})
+            with self._model.refit_failures.contain(name):
+                async with asyncio.timeout(self._model.settings.model.refit_limit_seconds):
+                    fitted = await self._refitter.run(job)
+                await task.adopt(name, checked(fitted))
+                refitted.append(name)
+        if refitted:
+            await task.publish_contexts()
+            log.info("refitted", extra={"models": refitted, "events": events})
         # A young model changes fast, so the first refits come sooner.
         self._fitted_events, self._fitted_at = events, time.monotonic()
         self._interval = min(2 * self._interval, self._longest_interval)

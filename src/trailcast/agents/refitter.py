@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 from trailcast.agents.logs import log_as_json
+from trailcast.compiled import cache_folder
 from trailcast.models.arrays import Arrays
 from trailcast.models.refit import Job
 
@@ -24,9 +25,10 @@ class Refitter:
     async def run(self, job: Job) -> Arrays:
         if self._child is None:
             command = [sys.executable, "-P", "-m", __name__]
+            environment = os.environ | {"NUMBA_CACHE_DIR": str(cache_folder())}
             # In a session of its own, Ctrl-C does not reach it.
             self._child = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
             )
         try:
             return await asyncio.to_thread(_exchange, self._child, job)
@@ -46,7 +48,9 @@ def _exchange(child: "subprocess.Popen[bytes]", job: Job) -> Arrays:
     assert child.stdout
     pickle.dump(job, child.stdin)
     child.stdin.flush()
-    fitted: Arrays = pickle.load(child.stdout)
+    fitted: Arrays | Exception = pickle.load(child.stdout)
+    if isinstance(fitted, Exception):
+        raise fitted
     return fitted
 
 
@@ -57,8 +61,15 @@ def _serve() -> None:
     results, sys.stdout = sys.stdout.buffer, sys.stderr
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
-            pickle.dump(pickle.load(sys.stdin.buffer)(), results)
+            pickle.dump(_outcome(pickle.load(sys.stdin.buffer)), results)
             results.flush()
+
+
+def _outcome(job: Job) -> Arrays | Exception:
+    try:
+        return job()
+    except Exception as error:
+        return error
 
 
 if __name__ == "__main__":

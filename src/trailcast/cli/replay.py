@@ -53,6 +53,8 @@ def _lines(summary: "Summary", out: Path) -> Iterator[str]:
     if scored := summary.statistics["scored"]:
         top1, baseline = summary.statistics["top1"], summary.statistics["first_order_top1"]
         yield f"accuracy     {top1:.1%} of {scored:,} next clicks guessed (first-order model: {baseline:.1%})"
+    if failed := summary.statistics["failed_refits"]:
+        yield f"refits       {failed:,} failed, and left the last fit in use"
     yield f"written to   {out}"
 
 

@@ -81,10 +81,10 @@ class Intent:
         _step(self._regressions, pending, clicks, steps, sessions, np.zeros(_FACTS, np.uint16), chances)
         return chances
 
-    def chances(self, trail: Records) -> Floats:
-        """The same chances for one trail, given as an array of one. Nothing is learned."""
-        chances = np.empty(len(self._outcomes), np.float32)
-        _ask_once(self._regressions, trail, np.zeros(_FACTS, np.uint16), chances)
+    def chances(self, trails: Records) -> Floats:
+        """The same chances for each of some trails. Nothing is learned."""
+        chances = np.empty((len(trails), len(self._outcomes)), np.float32)
+        _predict_all(self._regressions, trails, np.zeros(_FACTS, np.uint16), chances)
         return chances
 
     def learned(self) -> Arrays:
@@ -123,8 +123,9 @@ def _step(
 
 
 @compiled
-def _ask_once(model: _Regressions, trail: Records, facts: Records, chances: Floats) -> None:
-    _predict(model, trail[0], trail[0].behaviour, facts, chances)
+def _predict_all(model: _Regressions, trails: Records, facts: Records, chances: Floats) -> None:
+    for index in range(len(trails)):
+        _predict(model, trails[index], trails[index].behaviour, facts, chances[index])
 
 
 @inner

@@ -173,6 +173,10 @@ class NameTable:
         _gather_text(self.arrays, slots, text)
         return pa.StringArray.from_buffers(len(keys), pa.py_buffer(offsets), pa.py_buffer(text))
 
+    def are_actions(self, keys: Keys) -> Flags:
+        """Which have been a step, and are not only the name of a topic or a category."""
+        return np.asarray(self.table.slots["topic"][self._slots_of(keys)] != 0)
+
     def are_private(self, keys: Keys, min_visitors: int) -> Flags:
         """Which are actions from URLs that too few visitors have taken."""
         visitors = np.bitwise_count(self.table.slots["witnesses"][self._slots_of(keys)].view(np.uint64))

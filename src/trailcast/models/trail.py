@@ -66,7 +66,7 @@ def begin_session(trail: Record) -> None:
 @inner
 def extend(trail: Record, action: Key, topic: Key) -> None:
     """Take one step."""
-    if trail.length >= HISTORY - 1:
+    if trail.length >= HISTORY:
         word, bits = _bloom(trail.history[HISTORY - 1])
         trail.seen[word] |= bits
     for age in range(HISTORY - 1, 0, -1):
@@ -74,6 +74,11 @@ def extend(trail: Record, action: Key, topic: Key) -> None:
         trail.topics[age] = trail.topics[age - 1]
     trail.history[0], trail.topics[0], trail.topic = action, topic_tag(topic), topic
     trail.length += 1
+
+
+@inner
+def show_behaviour(trail: Record, behaviour: int) -> None:
+    trail.behaviours |= 1 << min(behaviour, 30)
 
 
 @inner

@@ -1,7 +1,7 @@
 """Named arrays as stored records, cut into pieces that each fit a Kafka record."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +13,16 @@ _CODEC = "lz4"
 _PIECE_BYTES = MAX_VALUE_BYTES - 1
 
 
-def to_rows(name: bytes, arrays: Arrays) -> list[Row]:
-    """The pieces of a NumPy archive. Each starts with their number, so that those of a longer past are ignored."""
+def to_rows(name: bytes, arrays: Arrays, stored_keys: Iterable[bytes]) -> list[Row]:
+    """The pieces of a NumPy archive, each starting with their number, and the deletion of any other stored piece."""
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **arrays)
     with pa.CompressedOutputStream(packed := pa.BufferOutputStream(), _CODEC) as stream:
         stream.write(file.getbuffer())
     data = packed.getvalue().to_pybytes()
     pieces = [data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES)]
-    return [(b"%s/%d" % (name, index), bytes([len(pieces)]) + piece) for index, piece in enumerate(pieces)]
+    rows = {b"%s/%d" % (name, index): bytes([len(pieces)]) + piece for index, piece in enumerate(pieces)}
+    return [*rows.items(), *((key, None) for key in stored_keys if key.startswith(name + b"/") and key not in rows)]
 
 
 def from_rows(name: bytes, rows: Mapping[bytes, bytes]) -> Arrays | None:

@@ -19,9 +19,16 @@ def for_shard(stored: bytes, shard: int, shards: int) -> bytes:
     return orjson.dumps(orjson.loads(stored) | {"shards": shards, "shard": shard})
 
 
+def format_of(stored: bytes) -> int:
+    """Refuses a format that this release cannot read."""
+    version: int = orjson.loads(stored)["format"]
+    check_version(version, "the stored state")
+    return version
+
+
 def check_format(rows: Mapping[bytes, bytes]) -> None:
     if KEY in rows:
-        check_version(orjson.loads(rows[KEY])["format"], "the stored state")
+        format_of(rows[KEY])
 
 
 def check_settings(stored: bytes, settings: Settings) -> None:
@@ -29,10 +36,10 @@ def check_settings(stored: bytes, settings: Settings) -> None:
 
 
 def check_identity(stored: bytes, wanted: bytes) -> None:
-    check_format({KEY: stored})
+    format_of(stored)
     before, now = orjson.loads(stored), orjson.loads(wanted)
     for name, value in now.items():
-        if before[name] != value:
+        if name != "format" and before[name] != value:
             raise TrailcastError(
                 f"the stored state was made with {name} = {before[name]!r}, not {value!r}: "
                 "go back to that, or start anew with another state folder and kafka.prefix"

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from trailcast.errors import TrailcastError
 from trailcast.models.arrays import Arrays, Keys, Records
+from trailcast.models.circumstances import Circumstances
 from trailcast.models.contexts.alignment import FOUND_CONTEXTS, RANDOM_CATEGORIES, Aligners
 from trailcast.models.contexts.clusters import Clusters
 from trailcast.models.contexts.communities import Communities
@@ -21,15 +22,18 @@ from trailcast.models.predictors.base import ALL_SESSIONS, MAX_CHANGES, Knowledg
 from trailcast.models.predictors.choice import make_predictor
 from trailcast.models.refit import Job, Learner
 from trailcast.models.trail import MAX_CONTEXTS, Steps
-from trailcast.pipeline import blobs, count_ledger, identity, journal, name_ledger
+from trailcast.pipeline import blobs, count_ledger, identity, journal, migrations, name_ledger
 from trailcast.pipeline.accuracy import Accuracy
 from trailcast.pipeline.count_ledger import CountLedger
 from trailcast.pipeline.journal import Ledger
 from trailcast.pipeline.name_ledger import NameLedger
+from trailcast.pipeline.refits import RefitFailures
+from trailcast.schemas.cleaning.actions import ActionReader
 from trailcast.schemas.settings import Settings
-from trailcast.schemas.state import Row
+from trailcast.schemas.state import EVENT_COUNT_KEY
 
 COUNTS, NAMES = CountLedger(), NameLedger()
+FITTED, LEARNED = b"fitted/", b"learned"
 
 _CHUNK = 1024
 """Events predicted between two checks for room. Their changes fit the processor's cache."""
@@ -47,6 +51,7 @@ class Model:
         self.settings = settings
         self.context_names = (*FOUND_CONTEXTS, *settings.input.all_contexts)
         self.context = _chosen_context(settings.model.context, self.context_names)
+        self.step_reader = ActionReader(settings.input)
         self.session_gap = int(settings.model.session_gap_minutes * 60_000)
         self.budget = settings.state.model_mb * 2**20
         self.counts, self.names = CountTable(self.budget * 85 // 100), NameTable(self.budget * 15 // 100)
@@ -56,14 +61,20 @@ class Model:
         self.communities, self.clusters = Communities(), Clusters()
         self.usefulness, self.accuracy = Usefulness(), Accuracy()
         self.events = 0
+        """How many the whole deployment has answered."""
+        self.event_counts: dict[int, int] = {}
+        """By shard, the stored part of that number that it includes."""
+        self.experience = 0
+        """How many events the weights have been through: here, and wherever they were restored from."""
+        self.refit_failures = RefitFailures()
+        self.circumstances = Circumstances()
         self.revisions = dict.fromkeys(self._refitted(), 0)
         self.last_deltas: dict[tuple[bytes, int], int] = {}
         """By ledger and shard, the last delta that the model includes."""
         self._context_keys = keys_of(pa.array(self.context_names))
         self._random_keys = keys_of(pa.array(RANDOM_CATEGORIES))
         self._refit_at = _FIRST_REFIT
-        self._learned_from = self._learned_saved_at = 0
-        self._learned_saved_events = -1
+        self._learned_saved_at, self._saved_experience = 0, -1
         self._fitted_pieces: dict[bytes, bytes] = {}
         self._enrol_categories()
 
@@ -71,10 +82,10 @@ class Model:
     def aligners(self) -> Aligners:
         return Aligners(self.communities.members, self.clusters.aligner, self._random_keys)
 
-    def predict(self, steps: Steps, record_changes: Callable[[Records], None] | None = None) -> Offers:
+    def predict(self, steps: Steps, record_changes: Callable[[Records], None] | None = None, top: int = 0) -> Offers:
         """Learn each step, then predict the one after it."""
         settings = self.settings.model
-        offers = Offers.empty(len(steps.after), settings.top)
+        offers = Offers.empty(len(steps.after), top or settings.top)
         for start in range(0, len(steps.after), _CHUNK):
             part = slice(start, start + _CHUNK)
             counts = self.counts.with_room_for(_CHUNK * MAX_CHANGES)
@@ -98,6 +109,7 @@ class Model:
             "rows": len(self.counts.rows),
             "cells": len(self.counts.cells),
             "communities": len(self.communities.numbers),
+            "failed_refits": self.refit_failures.count,
             "model_bytes": self.counts.nbytes + self.names.nbytes,
         }
 
@@ -113,7 +125,7 @@ class Model:
 
     def refit_jobs(self) -> dict[str, Job]:
         """The slow fits, by name. Run them anywhere, and give each result to the leading shard's `adopt`."""
-        self._schedule_refit()
+        self._schedule_refit(self.events + 1)
         self.usefulness.forget_old_steps()
         jobs = {
             "communities": self.communities.refit_job(self.graph()),
@@ -122,11 +134,11 @@ class Model:
         }
         return {name: job for name, job in jobs.items() if job}
 
-    def adopt(self, name: str, fitted: Arrays) -> list[Row]:
-        """Use a job's result. Returns the records that bring it to the other workers."""
+    def adopt(self, name: str, fitted: Arrays) -> Arrays:
+        """Use a job's result. Returns it with its revision, to be stored for the other workers."""
         fitted = fitted | {"revision": np.array(self.revisions[name] + 1)}
         self._adopt(name, fitted)
-        return blobs.to_rows(b"fitted/" + name.encode(), fitted)
+        return fitted
 
     def _refitted(self) -> dict[str, Callable[[Arrays], None]]:
         return {"communities": self.communities.adopt, "clusters": self.clusters.adopt, "drift": self.drift.adopt}
@@ -137,8 +149,8 @@ class Model:
             self._refitted()[name]({key: array for key, array in fitted.items() if key != "revision"})
             self._enrol_categories()
 
-    def _schedule_refit(self) -> None:
-        while self._refit_at <= self.events:
+    def _schedule_refit(self, earliest: int) -> None:
+        while self._refit_at < earliest:
             self._refit_at += min(self._refit_at // 2, _LONGEST_REFIT_INTERVAL)
 
     def _enrol_categories(self) -> None:
@@ -151,6 +163,8 @@ class Model:
         """Add a shard's model table."""
         if identity.KEY in rows:
             identity.check_settings(rows[identity.KEY], self.settings)
+        rows = migrations.upgraded(rows)
+        self.note_event_count(shard, int(rows.get(EVENT_COUNT_KEY, 0)))
         for ledger in (NAMES, COUNTS):
             contents = journal.Contents(ledger, rows)
             for page in contents.pages():
@@ -159,10 +173,16 @@ class Model:
                 self._absorb(ledger, delta, new=True)
             self.last_deltas[ledger.name, shard] = contents.last_delta
         for name in self.revisions:
-            self._adopt(name, blobs.from_rows(b"fitted/" + name.encode(), rows))
-        if (learned := blobs.from_rows(b"learned", rows)) and learned["events"] >= self._learned_from:
+            self._adopt(name, blobs.from_rows(FITTED + name.encode(), rows))
+        if (learned := blobs.from_rows(LEARNED, rows)) and learned["events"] >= self.experience:
             self._restore(learned)
-        self._schedule_refit()
+        self._schedule_refit(self.events)
+
+    def note_event_count(self, shard: int, count: int) -> None:
+        """Take in a shard's stored count, unless the model has a later one."""
+        if (more := count - self.event_counts.get(shard, 0)) > 0:
+            self.events += more
+            self.event_counts[shard] = count
 
     def follow(self, shard: int, key: bytes, value: bytes | None) -> None:
         """Take in the next record of a shard's changelog, unless the model has it already."""
@@ -175,27 +195,28 @@ class Model:
             if number == last + 1:
                 self._absorb(ledger, journal.decode(ledger, value), new=True)
                 self.last_deltas[ledger.name, shard] = number
-        if key.startswith(b"fitted/"):
+        if key == EVENT_COUNT_KEY:
+            self.note_event_count(shard, int(value))
+        elif key.startswith(FITTED):
             self._fitted_pieces[key] = value
             if blobs.is_last_piece(key, value):
                 name = key.rpartition(b"/")[0]
-                self._adopt(name.removeprefix(b"fitted/").decode(), blobs.from_rows(name, self._fitted_pieces))
+                self._adopt(name.removeprefix(FITTED).decode(), blobs.from_rows(name, self._fitted_pieces))
 
-    def learned_rows(self, now: int, *, final: bool, forced: bool) -> list[Row]:
+    def learned_to_save(self, now: int, *, final: bool) -> Arrays | None:
         """The weights that are learned online, if it is time to save them. Any one shard may keep them."""
         is_time = final or now - self._learned_saved_at >= _SAVE_LEARNED_MS
-        if not (forced or (is_time and self.events != self._learned_saved_events)):
-            return []
-        self._learned_from = max(self.events, self._learned_from + 1)  # a restart may have left `events` lower
-        self._learned_saved_at, self._learned_saved_events = now, self.events
+        if not is_time or self.experience == self._saved_experience:
+            return None
+        self._learned_saved_at, self._saved_experience = now, self.experience
         arrays = {name + key: array for name, part in self._learners().items() for key, array in part.learned().items()}
-        return blobs.to_rows(b"learned", arrays | {"events": np.array(self._learned_from)})
+        return arrays | {"events": np.array(self.experience)}
 
     def _learners(self) -> dict[str, Learner]:
-        return {"predictor.": self.predictor, "intent.": self.intent, "drift.": self.drift}
+        return {"predictor.": self.predictor, "intent.": self.intent, "drift.": self.drift, "site.": self.circumstances}
 
     def _restore(self, learned: Arrays) -> None:
-        self._learned_from = int(learned["events"])
+        self.experience = int(learned["events"])
         for name, part in self._learners().items():
             part.restore({key.removeprefix(name): array for key, array in learned.items() if key.startswith(name)})
 
@@ -203,9 +224,7 @@ class Model:
         if ledger is COUNTS:
             self.counts.absorb(count_ledger.columns(entries), new=new)
         else:
-            news = name_ledger.columns(entries)
-            self.names.absorb(news, entries["text"], new=new)
-            self.events += int(news.steps.sum())
+            self.names.absorb(name_ledger.columns(entries), entries["text"], new=new)
 
 
 def _chosen_context(name: str, contexts: tuple[str, ...]) -> int:

@@ -13,18 +13,20 @@ from trailcast.pipeline.batch import MAX_BATCH, arrivals_of, clicks_of
 from trailcast.pipeline.clock import new_clocks
 from trailcast.pipeline.count_ledger import CountTally
 from trailcast.pipeline.erasure import Erasure, new_markers
-from trailcast.pipeline.model import COUNTS, NAMES, Model
+from trailcast.pipeline.model import COUNTS, FITTED, LEARNED, NAMES, Model
 from trailcast.pipeline.name_ledger import NameTally
 from trailcast.pipeline.outputs import Outputs, write_alert
 from trailcast.pipeline.render import Scores, render
 from trailcast.pipeline.sessions import Arrivals, Placed, Rules
 from trailcast.pipeline.shard import Shard
-from trailcast.pipeline.users import Users
+from trailcast.pipeline.users import Users, stored_visitors
 from trailcast.schemas.events import Events, context_column
 from trailcast.schemas.state import Changes, StoredState
 from trailcast.schemas.text import text_of
 
 _MAX_UNSAVED_CELLS = 250_000
+_SAMPLED_FROM = 100_000
+"""The stored visitors, over all shards, among whom a process looks for its first drift sample. More delay its start."""
 _DAY = 86_400_000
 
 
@@ -46,19 +48,21 @@ class Pipeline:
         self._names, self._counts = NameTally(), CountTally()
         self._questions, self._clocks = Pending.empty(count), new_clocks(count)
         self._goals = text_of(pa.array(settings.model.goals, pa.string()))
-        self._now = self._checkpoints = 0
-        self._have_forgotten: set[int] = set()
+        self._now = self._checkpoints = self._unsaved_events = 0
 
     def add_shard(self, index: int, store: StoredState) -> None:
         erasure = Erasure(index, store, self.users, self._forgotten)
         self.shards[index] = Shard(self.model, store, index, self._count, erasure)
         self.users.stores[index] = store
         self._in_memory.add(index)
+        for visitors in stored_visitors(store, _SAMPLED_FROM // self._count):
+            self.model.drift.add_to_sample(visitors["interests"])
 
     def remove_shards(self, *, remember: Collection[int]) -> None:
         """After a checkpoint, let go of every store. What is in memory stays only for the shards to remember."""
         self.shards.clear()
         self.users.stores.clear()
+        self.model.drift.clear_sample()  # only a visitor's present owner could erase their copy
         for index in self._in_memory.difference(remember):
             self.clear_memory(index)
 
@@ -89,7 +93,10 @@ class Pipeline:
         intent = model.intent.step(self._questions, clicks, placed.steps, placed.sessions)
         drift = model.drift.step(clicks, self.users.rows["interests"])
         model.accuracy.score(self.users.rows, clicks.user, placed.steps, offers)
+        model.circumstances.sample(placed.steps)
         model.events += len(placed.row)
+        model.experience += len(placed.row)
+        self._unsaved_events += len(placed.row)
 
         contexts = model.category_of(placed.steps.after)
         scores = Scores(
@@ -113,16 +120,15 @@ class Pipeline:
 
     def adopt(self, name: str, fitted: Arrays) -> None:
         """Use a refit's result, and pass it to the other workers with the next checkpoint."""
-        rows = self.model.adopt(name, fitted)
+        fitted = self.model.adopt(name, fitted)
         if self._keeps_model:
-            self.shards[min(self.shards)].keep(rows)
+            self.shards[min(self.shards)].keep_blob(FITTED + name.encode(), fitted)
 
     def forget(self, shard: int, ids: Sequence[str], now: int) -> int:
         """Erase these users or devices from a shard. Returns how many rows they had."""
         erased = self.shards[shard].erasure.forget(ids, now)
         for visitor in erased:
             self.model.drift.forget(visitor["interests"])
-        self._have_forgotten.add(shard)
         return len(erased)
 
     @property
@@ -135,11 +141,10 @@ class Pipeline:
         if self._keeps_model:
             # Only the sum of the journals matters, so they take turns at holding all that is new.
             turn = list(self.shards)[self._checkpoints % len(self.shards)]
-            self.shards[turn].keep_news(news)
-            learned = self.model.learned_rows(self._now, final=final, forced=bool(self._have_forgotten))
-            for index in self._have_forgotten or {turn}:
-                self.shards[index].keep(learned)
-        self._checkpoints, self._have_forgotten = self._checkpoints + 1, set()
+            self.shards[turn].keep_news(news, self._unsaved_events)
+            if learned := self.model.learned_to_save(self._now, final=final):
+                self.shards[turn].keep_blob(LEARNED, learned)
+        self._checkpoints, self._unsaved_events = self._checkpoints + 1, 0
         saved = self.users.save()
         for index, shard in self.shards.items():
             shard.erasure.sweep(min(int(self._clocks["time"][index]), self._now), self._lifetime, len(saved[index]))

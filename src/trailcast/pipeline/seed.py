@@ -9,13 +9,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from trailcast.errors import TrailcastError
-from trailcast.pipeline import count_ledger, identity
+from trailcast.pipeline import count_ledger, identity, migrations
 from trailcast.pipeline.counts import entries_of
 from trailcast.pipeline.journal import as_deltas
 from trailcast.pipeline.model import COUNTS, NAMES
 from trailcast.pipeline.users import device_of
 from trailcast.pipeline.visitor import last_time_and_owner
-from trailcast.schemas.state import ID_KEY, Changes, Row, StoredState
+from trailcast.schemas.state import EVENT_COUNT_KEY, ID_KEY, Changes, Row, StoredState
 
 _LAST_VISITORS, _FAR_AHEAD_MS = 5, 3_600_000
 _USERS_AT_ONCE = 10_000
@@ -34,7 +34,7 @@ def split(
     store: StoredState, count: int, shard_of: Callable[[pa.StringArray, int], NDArray[np.integer]]
 ) -> Iterator[tuple[int, Changes]]:
     """The rows for each of `count` shards, a piece at a time."""
-    rows = dict(store.items("model"))
+    rows = migrations.upgraded(dict(store.items("model")))
     if identity.KEY not in rows:
         raise TrailcastError("this state folder holds no model: make one with `trailcast replay --state`")
     for shard in range(count):
@@ -42,7 +42,7 @@ def split(
         yield shard, Changes(model=[row for row in rows.items() if row[0].startswith(b"forgotten/")])
         yield from ((shard, Changes(model=[row])) for row in _journals(rows, shard, count))
     for key, value in rows.items():
-        if key.startswith((b"learned/", b"fitted/", ID_KEY)):
+        if key.startswith((b"learned/", b"fitted/", ID_KEY, EVENT_COUNT_KEY)):
             yield 0, Changes(model=[(key, value)])
     users = store.items("users")
     while part := list(islice(users, _USERS_AT_ONCE)):

@@ -12,8 +12,7 @@ from trailcast.models.counts import CHANGE, first_order_row
 from trailcast.models.intent import Sessions
 from trailcast.models.keys import combine
 from trailcast.models.lanes import WIDTH, largest, matches
-from trailcast.models.names import Names, entry_of
-from trailcast.models.trail import TRAIL, Steps, begin_session, extend
+from trailcast.models.trail import TRAIL, Steps, begin_session, extend, show_behaviour
 from trailcast.pipeline.clock import wind
 from trailcast.pipeline.erasure import marker_of
 from trailcast.pipeline.visitor import PARKED_SESSIONS, STRAGGLER_STEPS
@@ -105,16 +104,6 @@ def _first(placed: Placed, count: int) -> Placed:
 
 
 @compiled
-def walk(trail: Records, actions: Keys, names: Names, aligners: Aligners) -> None:
-    """Make the one trail in the array that of a session with these actions, of which nothing else is known."""
-    begin_session(trail[0])
-    trail[0].behaviours = 1  # clicks alone
-    for action in actions:
-        extend(trail[0], action, entry_of(names, action).topic or action)
-        align_contexts(aligners, trail[0], 0, actions[:0])
-
-
-@compiled
 def _place_all(
     visitors: Records, words: Ints, arrivals: Arrivals, aligners: Aligners, rules: Rules, placed: Placed
 ) -> None:
@@ -154,7 +143,7 @@ def _place(
     if in_order:
         visit.streak *= time - visit.last_time <= rules.gap
         visit.last_time = time
-        trail.behaviours |= 1 << min(arrivals.behaviour[row], 30)
+        show_behaviour(trail, arrivals.behaviour[row])
         if arrivals.navigation[row]:
             visit.streak += 1
             _step(visit, trail, arrivals, row, time)

@@ -4,30 +4,44 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from trailcast.pipeline import identity
+from trailcast.models.arrays import Arrays
+from trailcast.pipeline import blobs, identity, migrations
 from trailcast.pipeline.erasure import Erasure
 from trailcast.pipeline.journal import Journal
 from trailcast.pipeline.model import COUNTS, NAMES, Model
-from trailcast.schemas.state import Changes, Row, StoredState
+from trailcast.schemas.state import EVENT_COUNT_KEY, FORMAT_VERSION, Changes, Row, StoredState
 
 
 class Shard:
     def __init__(self, model: Model, store: StoredState, index: int, count: int, erasure: Erasure) -> None:
-        self._model, self._index, self.erasure = model, index, erasure
+        self._model, self._store, self._index, self.erasure = model, store, index, erasure
         self._unsaved: dict[bytes, bytes | None] = {}
+        self._unsaved_blobs: dict[bytes, Arrays] = {}
         wanted = identity.identity_of(model.settings, index, count)
         if stored := store.get("model", identity.KEY):
             identity.check_identity(stored, wanted)
+            if identity.format_of(stored) < FORMAT_VERSION:
+                self.keep(migrations.changes_to_upgrade(dict(store.items("model"))))
         else:
             self._unsaved[identity.KEY] = wanted
+        self._events = int(self._unsaved.get(EVENT_COUNT_KEY) or store.get("model", EVENT_COUNT_KEY) or 0)
+        model.note_event_count(index, self._events)
         self._journals = {ledger.name: Journal(ledger, store, model.budget, count) for ledger in (NAMES, COUNTS)}
 
     def keep(self, rows: list[Row]) -> None:
         """Put these rows in the model table, with the next checkpoint."""
         self._unsaved.update(rows)
 
-    def keep_news(self, news: Mapping[bytes, pa.RecordBatch]) -> None:
-        """Likewise, append entries to each journal."""
+    def keep_blob(self, name: bytes, arrays: Arrays) -> None:
+        """Likewise, replace the arrays that are stored under a name."""
+        self._unsaved_blobs[name] = arrays
+
+    def keep_news(self, news: Mapping[bytes, pa.RecordBatch], events: int) -> None:
+        """Likewise, append to each journal what some events have taught."""
+        if events:
+            self._events += events
+            self._model.event_counts[self._index] = self._events
+            self.keep([(EVENT_COUNT_KEY, b"%d" % self._events)])
         for name, journal in self._journals.items():
             self.keep(journal.checkpoint(news[name]))
             self._model.last_deltas[name, self._index] = journal.last_delta
@@ -35,6 +49,9 @@ class Shard:
     def checkpoint(self, users: list[Row]) -> Changes:
         changes = self.erasure.take_changes()
         changes.users += users  # after the deletions, as someone who was erased may have come back
+        for name, arrays in self._unsaved_blobs.items():
+            stored_keys = {*self._unsaved, *(key for key, _ in self._store.items("model", name))}
+            self.keep(blobs.to_rows(name, arrays, stored_keys))
         changes.model += self._unsaved.items()
-        self._unsaved = {}
+        self._unsaved, self._unsaved_blobs = {}, {}
         return changes

@@ -4,7 +4,8 @@ A row's key is the visitor's id. A device belongs to the first known user seen o
 that device has a row of their own, under both ids.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -23,11 +24,21 @@ _SEPARATOR = b"\xff"  # occurs in no UTF-8 text
 _LOOK_AHEAD = 8
 _HEADROOM = 8192
 _FREE = -1
+_UNPACKED_AT_ONCE = 1024
 
 
 def device_of(row_key: bytes) -> bytes:
     """The id that decides a row's shard."""
     return row_key.partition(_SEPARATOR)[0]
+
+
+def stored_visitors(store: StoredState, limit: int) -> Iterator[Records]:
+    """Copies of the first of a store's visitors, some at a time."""
+    values = (value for _, value in islice(store.items("users"), limit))
+    while stored := list(islice(values, _UNPACKED_AT_ONCE)):
+        rows = np.zeros(len(stored), VISITOR)
+        visitor.unpack(stored, rows, np.arange(len(rows)))
+        yield rows
 
 
 class Users:

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice, takewhile
+from statistics import mode
 
 import numpy as np
-import pyarrow as pa
 
 from trailcast.models.arrays import Keys, Record, Records
 from trailcast.models.contexts.usefulness import Verdict, is_useful
-from trailcast.models.keys import key_of, keys_of
+from trailcast.models.keys import key_of
 from trailcast.models.trail import HISTORY, TRAIL, Steps
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import named_interests
+from trailcast.pipeline.paths import read_path, trails_of
 from trailcast.pipeline.pipeline import Pipeline
-from trailcast.pipeline.sessions import walk
 from trailcast.schemas.outputs import CategoryUsefulness, Community, Contexts, ContextUsefulness, Interest, NextAction
+from trailcast.schemas.settings.model import MAX_TOP
 from trailcast.schemas.views import Graph, Outlook, PathOutlook, Visitor
 
 _CATEGORIES_SHOWN = 20
@@ -54,12 +55,10 @@ def graph_of(model: Model, limit: int) -> Graph:
     }
 
 
-def predict_path(model: Model, actions: Sequence[str]) -> PathOutlook:
-    """What would follow a session of these actions. Nothing is learned from it."""
-    trail, keys = np.zeros(1, TRAIL), keys_of(pa.array(actions, pa.string()))
-    walk(trail, keys, model.names.arrays, model.aligners)
-    unknown = [action for action, known in zip(actions, _spell(model, keys), strict=True) if not known]
-    return {**_outlook(model, trail), "unknown": list(dict.fromkeys(unknown))}
+def predict_path(model: Model, steps: Sequence[str]) -> PathOutlook:
+    """What new visitors who took this path would be told, on average. Nothing is learned from it."""
+    path, unknown = read_path(model, steps)
+    return {**_outlook(model, trails_of(model, path)), "unknown": unknown}
 
 
 def visitor_of(pipeline: Pipeline, visitor_id: str, *, history: bool = False) -> Visitor | None:
@@ -101,13 +100,18 @@ def _interests(model: Model, state: Record, age: int) -> list[Interest]:
     return named_interests(model.drift.interests(state["interests"], age)[:_INTERESTS_SHOWN], model)
 
 
-def _outlook(model: Model, trail: Records) -> Outlook:
-    standing = Steps(trail, trail, np.zeros(1, np.bool_), np.zeros(1, np.float32), np.zeros(1, np.int64))
-    offers = model.predict(standing)
-    options = zip(_spell(model, offers.actions[0]), offers.probabilities[0].tolist(), strict=True)
-    end, *goals = (round(chance, 4) for chance in model.intent.chances(trail).tolist())
+def _outlook(model: Model, trails: Records) -> Outlook:
+    """The average over some trails, and the commonest of their contexts."""
+    count = len(trails)
+    standing = Steps(trails, trails, np.zeros(count, np.bool_), np.zeros(count, np.float32), np.zeros(count, np.int64))
+    offers = model.predict(standing, top=MAX_TOP)
+    actions, places = np.unique(offers.actions.ravel(), return_inverse=True)
+    chances = np.bincount(places, offers.probabilities.ravel()) / count
+    best = np.argsort(-chances, kind="stable")[: model.settings.model.top]
+    options = zip(_spell(model, actions[best]), chances[best].tolist(), strict=True)
+    end, *goals = (round(chance, 4) for chance in model.intent.chances(trails).mean(axis=0).tolist())
     return {
-        "context": _spell(model, model.category_of(trail))[0] or "global",
+        "context": _spell(model, np.array([mode(model.category_of(trails).tolist())]))[0] or "global",
         "next": [NextAction(action, round(chance, 4)) for action, chance in options if action],
         "end_probability": end,
         "goals": dict(zip(model.settings.model.goals, goals, strict=True)),

@@ -6,11 +6,13 @@ from typing import Literal, Protocol, TypeAlias
 
 from trailcast.errors import TrailcastError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_VALUE_BYTES = 900_000
 """No stored value is larger, so that each fits a Kafka record under the broker's default limit."""
 ID_KEY = b"id-key"
 """In shard 0's model table: the secret with which ids that come from IP addresses are hashed."""
+EVENT_COUNT_KEY = b"events"
+"""In each model table: its part of the count of events that the model has taken."""
 
 TableName: TypeAlias = Literal["users", "model", "local"]
 TABLES: tuple[TableName, ...] = ("users", "model", "local")
@@ -20,9 +22,9 @@ Row: TypeAlias = tuple[bytes, bytes | None]
 
 
 def check_version(version: int, place: str) -> None:
-    if version != FORMAT_VERSION:
+    if version > FORMAT_VERSION:
         raise TrailcastError(
-            f"{place} has format {version}, and this trailcast reads format {FORMAT_VERSION}: "
+            f"{place} has format {version}, and this trailcast reads formats up to {FORMAT_VERSION}: "
             "use the release that wrote it, or a later one"
         )
 

@@ -14,6 +14,7 @@ from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import Outputs
 from trailcast.pipeline.pipeline import Pipeline
+from trailcast.pipeline.refits import checked, run_in_process
 from trailcast.schemas.decoder import new_id_key
 from trailcast.schemas.events import Events
 from trailcast.schemas.settings import Settings
@@ -50,8 +51,7 @@ class LocalRun:
         outputs, start = [], 0
         while start < len(events):
             if self.model.refit_due:
-                for name, job in self.model.refit_jobs().items():
-                    self.pipeline.adopt(name, job())
+                self._refit()
             part = events[start : start + min(MAX_BATCH, self.model.events_until_refit)]
             stepped = self.pipeline.step(part, np.zeros(len(part), np.int64), time.time_ns() // 1_000_000)
             outputs.append(stepped.from_row(start))
@@ -70,6 +70,11 @@ class LocalRun:
         self.save()
         self.store.compact()
         return erased
+
+    def _refit(self) -> None:
+        for name, job in self.model.refit_jobs().items():
+            with self.model.refit_failures.contain(name):
+                self.pipeline.adopt(name, checked(run_in_process(job, self.model.settings.model.refit_limit_seconds)))
 
     def __enter__(self) -> Self:
         return self

@@ -89,7 +89,7 @@ def replay(
         if state:
             finished: list[Row] = [(_LEARNED_FILE + digest.encode(), b"1") for digest in bookmark.digests]
             run.save([*finished, (_BOOKMARK, None)], final=True)
-        summary.statistics = run.model.accuracy.statistics()
+        summary.statistics = run.model.statistics()
     summary.seconds = time.perf_counter() - began
     return summary
 

@@ -68,10 +68,17 @@ class Store:
         self._db.write(batch, self._write_options)
 
     def compact(self) -> None:
-        """Rewrite the files and drop the write-ahead log, so that what was deleted is gone from the disk."""
+        """Rewrite every file, so that what was deleted is gone from the disk."""
+        thorough = rocksdict.CompactOptions()
+        # Otherwise a file may move to the last level as it is, with the keys of its deletions.
+        thorough.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force_optimized())
         for each in (self._db, *self._tables.values()):
             each.flush()
-            each.compact_range(None, None)
+            each.compact_range(None, None, thorough)
+        # The MANIFEST names the first and last key of every file that there has been. Opening starts a new one.
+        del each
+        self.close()
+        self._open()
 
     def clear(self) -> None:
         """Erase everything, to rebuild from the changelog."""

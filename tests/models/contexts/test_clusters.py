@@ -88,5 +88,6 @@ def test_a_refit_learns_from_real_sessions_only_and_then_waits():
     for session in range(1, 201):
         walk(clusters, [1, 2, 3], session << 8)
     walk(clusters, [8, 9])
-    assert clusters.refit_job(600)()["transitions"].tolist() == [[0, 1], [1, 2], [2, 3]]
+    clusters.adopt(clusters.refit_job(600)())
+    assert clusters.fitted["transitions"].tolist() == [[0, 1], [1, 2], [2, 3]]
     assert clusters.refit_job(900) is None

@@ -79,7 +79,7 @@ def test_results_depend_neither_on_batches_nor_on_later_events(stream, whole):
 
 
 @pytest.mark.parametrize("restores_first", [False, True])
-def test_another_process_goes_on_exactly_from_what_was_saved(stream, whole, restores_first):
+def test_another_process_goes_on_exactly_from_what_was_saved_until_it_refits(stream, whole, restores_first):
     first, second, users = detector(), detector(), new_users(USERS)
     run(first, users, part(stream, 0, 8000), refits=REFITS[:1])
     fitted = pickle.loads(pickle.dumps(first.refit_job()))()
@@ -89,9 +89,12 @@ def test_another_process_goes_on_exactly_from_what_was_saved(stream, whole, rest
         second.adopt(fitted)
     second.restore(first.learned())
     second.adopt(fitted)
-    scores, alerts = run(second, users, part(stream, 9000, None), refits=[3000])
-    np.testing.assert_array_equal(scores, whole[0][9000:])
-    assert [alert.row + 9000 for alert in alerts] == [alert.row for alert in whole[1] if alert.row >= 9000]
+    second.add_to_sample(users)
+    assert len(second.sampled_histories) > 0.9 * USERS
+    scores, alerts = run(second, users, part(stream, 9000, REFITS[-1]))
+    np.testing.assert_array_equal(scores, whole[0][9000 : REFITS[-1]])
+    expected = [alert.row for alert in whole[1] if 9000 <= alert.row < REFITS[-1]]
+    assert [alert.row + 9000 for alert in alerts] == expected != []
 
 
 def test_a_refit_waits_for_new_histories(stream):

@@ -61,16 +61,17 @@ class Clusters:
     def __init__(self) -> None:
         self.labels = pa.array([f"cluster-{number + 1}" for number in range(MAX_CLUSTERS)])
         self._sample = np.zeros(_SAMPLE_SIZE, _SAMPLED)
-        self._refit_at = 0
         logs, shares = np.zeros((0, MAX_CLUSTERS), np.float32), np.zeros(MAX_CLUSTERS, np.float32)
         self.adopt({"transitions": np.zeros((0, 2), np.int64), "logs": logs, "shares": shares})
 
     def refit_job(self, events: int) -> Job | None:
         """Each fit moves some sessions away from the counts that suit them, so fits soon become rare."""
-        if events < self._refit_at or np.count_nonzero(self._sample["length"]) < _FEWEST_SESSIONS:
+        fitted_at = int(self.fitted.get("events", 0))
+        is_due = events >= fitted_at + min(2 * fitted_at, _LONGEST_REFIT_INTERVAL)
+        if not is_due or np.count_nonzero(self._sample["length"]) < _FEWEST_SESSIONS:
             return None
-        self._refit_at = events + min(2 * events, _LONGEST_REFIT_INTERVAL)
-        return partial(fit, [session["actions"][: session["length"]].copy() for session in self._sample], self.fitted)
+        sessions = [session["actions"][: session["length"]].copy() for session in self._sample]
+        return partial(_fit_at, events, sessions, self.fitted)
 
     def adopt(self, fitted: Arrays) -> None:
         self.fitted = fitted
@@ -79,6 +80,11 @@ class Clusters:
         _enter(table.slots, table.used, np.array(fitted["transitions"]), np.array(fitted["logs"]))
         categories = keys_of(self.labels) * (fitted["shares"] > 0)
         self.aligner = ClusterAligner(table.slots, log_shares(fitted["shares"]), categories, self._sample)
+
+
+def _fit_at(events: int, sessions: list[Keys], previous: Arrays) -> Arrays:
+    """A fit notes the event count at which it was made, so that a restart does not move the next."""
+    return fit(sessions, previous) | {"events": np.array(events)}
 
 
 @compiled

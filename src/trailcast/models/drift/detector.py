@@ -28,6 +28,7 @@ _DEFAULT, _HSMM, _SLIDING_WINDOW, _GRADUAL_FORGETTING = range(len(get_args(Detec
 _STRETCH = 16
 _BACKGROUND_EVERY = 4
 _FEWEST_NAMED_STEPS = 4
+_STORED = ("sets", "calibration", "sampled")
 # A refit waits until this share more histories have been sampled, or this many.
 _STALE_SHARE, _STALE_COUNT = 0.4, 150_000
 # A change is confirmed by a score this far above the threshold, or by one that stays near it for this many steps.
@@ -100,18 +101,29 @@ class DriftDetector:
         histories = self._learned.sample.view(history.HISTORY).ravel()
         self._learned.sample[histories["lot"] == user["lot"]] = 0
 
+    def add_to_sample(self, users: Records) -> None:
+        """Let refits learn from these visitors too."""
+        sample.draw(self._learned.sample, users)
+
+    def clear_sample(self) -> None:
+        self._learned.sample[:] = 0
+
+    @property
+    def sampled_histories(self) -> Records:
+        return sample.histories_in(self._learned.sample)
+
     def learned(self) -> Arrays:
-        arrays = {name: array.view(np.uint8).copy() for name, array in self._learned._asdict().items()}
+        arrays = {name: getattr(self._learned, name).view(np.uint8).copy() for name in _STORED}
         return arrays | {"purpose": self._purpose}
 
     def restore(self, learned: Arrays) -> None:
         """A threshold that was calibrated for another score, or another rate of alerts, starts afresh."""
-        for name, array in self._learned._asdict().items():
+        for name in _STORED:
             if name != "calibration" or np.array_equal(learned["purpose"], self._purpose):
-                array.view(np.uint8)[:] = learned[name]
+                getattr(self._learned, name).view(np.uint8)[:] = learned[name]
 
     def refit_job(self) -> Job | None:
-        histories = sample.histories_in(self._learned.sample)
+        histories = self.sampled_histories
         sampled, edition = int(self._learned.sampled[0]), int(self._learned.calibration["edition"][0])
         is_stale = abs(sampled - edition) >= min(_STALE_SHARE * edition, _STALE_COUNT)
         if len(histories) < FEWEST_HISTORIES or not is_stale or self._rules.detector >= _SLIDING_WINDOW:

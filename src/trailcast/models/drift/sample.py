@@ -1,4 +1,7 @@
-"""A bounded sample of recent histories, for refits to learn from. A newer history takes an older one's place."""
+"""A bounded sample of recent histories, for refits to learn from. A newer history takes an older one's place.
+
+It is never stored, since a copy could outlive the erasure of its visitor. A process draws it from its own visitors.
+"""
 
 import numpy as np
 
@@ -20,6 +23,12 @@ def empty_sample() -> Ints:
 
 def histories_in(sample: Ints) -> Records:
     return sample.compress(sample[:, 0] != 0, axis=0).view(HISTORY).ravel()
+
+
+def draw(sample: Ints, users: Records) -> None:
+    """Keep a copy of each of these visitors' histories that is long enough, and not in doubt."""
+    chosen = users[(users["length"] >= _FEWEST_STEPS) & (users["alerted"] == 0)]
+    sample[_place(chosen.view(np.recarray))] = chosen[:, None].view(np.int64)[:, :_WORDS]
 
 
 @inner

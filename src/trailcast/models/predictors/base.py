@@ -10,6 +10,7 @@ import numpy as np
 
 from trailcast.compiled import inner
 from trailcast.models.arrays import Floats, Key, Keys, Record
+from trailcast.models.circumstances import note_circumstances
 from trailcast.models.contexts.usefulness import Scores, score_guesses
 from trailcast.models.counts import Counts, apply_noted, category_row, first_order_row, note, row_of
 from trailcast.models.lanes import WIDTH, Lanes, first_equal, largest, matches, total
@@ -17,7 +18,7 @@ from trailcast.models.names import Names, entry_of, pass_steps, visit, visitors_
 from trailcast.models.refit import Learner
 from trailcast.models.trail import MAX_CONTEXTS, Steps
 
-MAX_CHANGES = 24
+MAX_CHANGES = 28
 """The most changes to the counts that one event may cause, `observe`'s included."""
 ALL_SESSIONS = -1
 """The context in which every session is alike."""
@@ -60,9 +61,10 @@ def context_row(knowledge: Knowledge, trail: Record, context: int) -> Key:
 
 @inner
 def observe(knowledge: Knowledge, steps: Steps, event: int) -> None:
-    """Learn a step's popularity and its first-order counts, global and by context, and apply all that was noted."""
+    """Learn a step's circumstances, popularity and first-order counts, and apply all that was noted."""
     before, after, weight = steps.before[event], steps.after[event], steps.weight[event]
     counts, action = knowledge.counts, after.history[0]
+    note_circumstances(counts, knowledge.names, before, after, weight)
     pass_steps(knowledge.names.site[0], weight)
     visit(knowledge.names, action, after.topic, steps.witness[event], weight)
     if before.length > 0:

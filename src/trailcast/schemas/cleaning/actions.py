@@ -2,6 +2,7 @@
 
 from functools import lru_cache, partial
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -57,6 +58,12 @@ class ActionReader:
             "navigation": ~(evidence | (behaviour == _SCROLL)),
             "from_url": from_url | fields.says("from_url", True),
         }
+
+    def readings(self, step: str) -> tuple[str | None, ...]:
+        """The action and topic of an event with this typed text as its action, then of one with it as its URL."""
+        name = normalize("NFC", step.strip())
+        page, concept_of = self._page(name), self._concept_of or (lambda _: None)
+        return name, concept_of(name), page.action, concept_of(page.address) or concept_of(page.action)
 
     def _pages(self, fields: Fields, wanted: Mask) -> tuple[Distinct[Page] | None, Mask]:
         """The pages of the wanted rows, and which rows have one."""

@@ -24,6 +24,8 @@ class ModelSettings(Section):
     """The silence that ends a session which has no `session_id`."""
     min_visitors: int = Field(default=5, ge=1, le=32)
     """How many visitors must take an action from a URL before it is offered to others."""
+    refit_limit_seconds: float = Field(default=60, gt=0)
+    """The time after which a refit is given up, and the last fit stays in use. A refit takes about a second."""
 
 
 class StateSettings(Section):

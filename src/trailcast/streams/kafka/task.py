@@ -140,11 +140,14 @@ class Task:
         async with self._committing:
             yield self._pipeline
 
-    async def adopt(self, fitted: Mapping[str, Arrays]) -> None:
-        """Use the results of refits, and publish them with the next commit."""
+    async def adopt(self, name: str, fitted: Arrays) -> None:
+        """Use the result of a refit, and pass it to the other workers with the next commit."""
         async with self.pipeline() as pipeline:
-            for name, arrays in fitted.items():
-                pipeline.adopt(name, arrays)
+            pipeline.adopt(name, fitted)
+            self._has_changes = True
+
+    async def publish_contexts(self) -> None:
+        async with self.pipeline() as pipeline:
             self._writer.send(self._names.contexts, {0: [(None, to_json(views.contexts_of(pipeline.model)))]})
             self._has_changes = True
 

@@ -1,0 +1,121 @@
+"""The circumstances in which visitors take steps, which a typed path leaves unsaid.
+
+For each action, rows of counts say which topics and behaviours it comes with. Most actions only ever have one topic
+and are plain clicks: those get no rows. Pauses and explicit contexts are sampled over the whole site.
+"""
+
+import numpy as np
+
+from trailcast.compiled import compiled, inner
+from trailcast.models.arrays import Arrays, Flags, Ints, Key, Record, Records
+from trailcast.models.counts import SLOW, Counts, note, row_key, row_of
+from trailcast.models.keys import combine
+from trailcast.models.names import Names, entry_of
+from trailcast.models.trail import FIRST_EXPLICIT, MAX_CONTEXTS, Steps
+
+SAMPLE_SIZE = 64
+"""The visitors that a path's answer is averaged over. More would make it steadier, and slower."""
+_SAMPLED = np.dtype([("pause", "f4"), ("explicit", "i8", MAX_CONTEXTS - FIRST_EXPLICIT)], align=True)
+_REMEMBERED_STEPS = 1_000_000
+
+_TOPICS, _BEHAVIOURS = 20, 22  # even, so unlike any name's key
+_SAME_AS_BEFORE, _UNLISTED = -2, -4
+"""In a row of topics: that of the session's previous step; and, when drawing, one of the rare ones."""
+_CLICK = 1
+"""In a row of behaviours, each is counted under its index plus this, since no cell may be 0."""
+_MOST_EARLIER_VISITS = 8.0
+
+
+class Circumstances:
+    """A reservoir sample of the pauses and explicit contexts of the site's steps."""
+
+    def __init__(self) -> None:
+        self._sample, self._offered = np.zeros(SAMPLE_SIZE, _SAMPLED), np.zeros(1, np.int64)
+
+    def sample(self, steps: Steps) -> None:
+        _sample_steps(self._sample, self._offered, steps.after, steps.moved)
+
+    @property
+    def sampled(self) -> Records:
+        """`SAMPLE_SIZE` of them, with repeats while there have been fewer."""
+        return np.resize(self._sample[: max(self._offered[0], 1)], SAMPLE_SIZE)
+
+    def learned(self) -> Arrays:
+        return {"pause": self._sample["pause"], "explicit": self._sample["explicit"], "offered": self._offered}
+
+    def restore(self, learned: Arrays) -> None:
+        for name, array in self.learned().items():
+            array[:] = learned.get(name, 0)
+
+
+@inner
+def note_circumstances(counts: Counts, names: Names, before: Record, after: Record, weight: float) -> None:
+    """Count a step's topic and behaviour, before its visit is added to the action's entry."""
+    action = after.history[0]
+    entry = entry_of(names, action)
+    earlier, usual_topic = min(entry.lasting, _MOST_EARLIER_VISITS), entry.topic or after.topic
+    topic = _SAME_AS_BEFORE if before.length > 0 and after.topic == before.topic else after.topic
+    if _varies(counts, _row(action, _TOPICS), after.topic != usual_topic, usual_topic, earlier):
+        note(counts, _row(action, _TOPICS), topic, 1, weight)
+    if _varies(counts, _row(action, _BEHAVIOURS), after.behaviour != 0, _CLICK, earlier):
+        note(counts, _row(action, _BEHAVIOURS), _CLICK + after.behaviour, 1, weight)
+
+
+@inner
+def draw_topic(counts: Counts, action: Key, usual: Key, trail: Record, quantile: float) -> Key:
+    """The topic of a step from this trail to the action, at a quantile of those that visitors have had."""
+    row = row_of(counts, _row(action, _TOPICS))
+    if row.total == 0:
+        return usual
+    has_topic = trail.length > 0 and trail.topic != trail.history[0]
+    topic = _draw(row, quantile, 0 if has_topic else _SAME_AS_BEFORE)
+    return trail.topic if topic == _SAME_AS_BEFORE else topic
+
+
+@inner
+def draw_behaviour(counts: Counts, action: Key, quantile: float) -> int:
+    row = row_of(counts, _row(action, _BEHAVIOURS))
+    drawn = _draw(row, quantile, 0)
+    return int(0 if drawn == _UNLISTED else drawn - _CLICK)
+
+
+@inner
+def _row(action: Key, kind: int) -> Key:
+    return row_key(SLOW, combine(action, kind))
+
+
+@inner
+def _varies(counts: Counts, row: Key, is_unusual: bool, usual: Key, earlier_visits: float) -> bool:
+    """Whether the row is counted. The first unusual step starts it, with the visits before that one as usual ones."""
+    if row_of(counts, row).total > 0:
+        return True
+    if is_unusual and earlier_visits > 0:
+        note(counts, row, usual, 0, earlier_visits)
+    return is_unusual
+
+
+@inner
+def _draw(row: Record, quantile: float, excluded: Key) -> Key:
+    total = row.total
+    for place in range(row.listed):
+        total -= row.weights[place] * (row.actions[place] == excluded)
+    left = quantile * total
+    for place in range(row.listed):
+        if row.actions[place] != excluded:
+            left -= row.weights[place]
+            if left < 0:
+                return row.actions[place]
+    return _UNLISTED
+
+
+@compiled
+def _sample_steps(sample: Records, offered: Ints, trails: Records, moved: Flags) -> None:
+    for event in range(len(trails)):
+        trail, number = trails[event], offered[0]
+        if moved[event] and trail.length > 1:  # a first step has no pause
+            offered[0] += 1
+            lot = (combine(number, SAMPLE_SIZE) >> 8) % min(number + 1, _REMEMBERED_STEPS)
+            if (place := number if number < SAMPLE_SIZE else lot) < SAMPLE_SIZE:
+                sample[place].pause = trail.pause
+                for context in range(FIRST_EXPLICIT, MAX_CONTEXTS):
+                    sample[place].explicit[context - FIRST_EXPLICIT] = trail.contexts[context]

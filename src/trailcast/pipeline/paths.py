@@ -1,0 +1,61 @@
+"""Turns a typed path into the trails of visitors who might have taken it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from trailcast.compiled import compiled, inner
+from trailcast.models.arrays import Keys, Records
+from trailcast.models.circumstances import SAMPLE_SIZE, draw_behaviour, draw_topic
+from trailcast.models.contexts.alignment import Aligners, align_contexts
+from trailcast.models.counts import Counts
+from trailcast.models.keys import combine, keys_of
+from trailcast.models.names import Names, entry_of
+from trailcast.models.trail import TRAIL, begin_session, extend, show_behaviour
+from trailcast.pipeline.model import Model
+
+
+class Path(NamedTuple):
+    actions: Keys
+    topics: Keys
+    """Those that `input.topics` gives, and 0 for the others."""
+
+
+def read_path(model: Model, steps: Sequence[str]) -> tuple[Path, list[str]]:
+    """A step is an action's name or else a URL. Also returns the steps that are neither, as far as the model knows."""
+    readings = pa.array([reading for step in steps for reading in model.step_reader.readings(step)], pa.string())
+    as_names, as_urls = keys_of(readings).reshape(-1, 2, 2).transpose(1, 2, 0)
+    is_name, is_url = model.names.are_actions(as_names[0]), model.names.are_actions(as_urls[0])
+    unknown = dict.fromkeys(step for step, is_known in zip(steps, is_name | is_url, strict=True) if not is_known)
+    return Path(*np.ascontiguousarray(np.where(is_url & ~is_name, as_urls, as_names))), list(unknown)
+
+
+def trails_of(model: Model, path: Path) -> Records:
+    """New visitors at the end of the path, with topics, behaviours, pauses and contexts as common as on the site."""
+    trails, counts = np.zeros(SAMPLE_SIZE, TRAIL), model.counts.with_room_for(0)
+    _walk(trails, path, model.circumstances.sampled, counts, model.names.arrays, model.aligners)
+    return trails
+
+
+@compiled
+def _walk(trails: Records, path: Path, sampled: Records, counts: Counts, names: Names, aligners: Aligners) -> None:
+    for visitor in range(len(trails)):
+        trail = trails[visitor]
+        begin_session(trail)
+        for step, action in enumerate(path.actions):
+            usual_topic = entry_of(names, action).topic or action
+            topic = path.topics[step] or draw_topic(counts, action, usual_topic, trail, _quantile(visitor, 2 * step))
+            trail.pause = sampled[visitor].pause if step else -1
+            trail.behaviour = draw_behaviour(counts, action, _quantile(visitor, 2 * step + 1))
+            show_behaviour(trail, trail.behaviour)
+            extend(trail, action, topic)
+            align_contexts(aligners, trail, 0, sampled[visitor].explicit)
+
+
+@inner
+def _quantile(visitor: int, draw: int) -> float:
+    """Latin hypercube sampling: in each draw the visitors take evenly spaced quantiles, in another order each time."""
+    shuffle = combine(np.int64(draw), SAMPLE_SIZE)  # odd, so that multiplying by it permutes them
+    return float(((visitor * shuffle + (shuffle >> 32)) % SAMPLE_SIZE + 0.5) / SAMPLE_SIZE)

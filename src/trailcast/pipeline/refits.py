@@ -1,0 +1,72 @@
+"""What becomes of a refit that fails or overruns, wherever it runs: the last fit stays, and the next is tried."""
+
+import ctypes
+import logging
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+
+import numpy as np
+
+from trailcast.compiled import is_compiling
+from trailcast.models.arrays import Arrays
+from trailcast.models.refit import Job
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.05
+
+
+class RefitFailures:
+    """Counts them all, and logs only the first of each model's run of failures."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._failing: set[str] = set()
+
+    @contextmanager
+    def contain(self, name: str) -> Iterator[None]:
+        """Wrap one model's refit, so that its failure goes no further."""
+        try:
+            yield
+        except Exception as error:
+            self.count += 1
+            if name not in self._failing:
+                cause = (
+                    "it took longer than model.refit_limit_seconds" if isinstance(error, TimeoutError) else repr(error)
+                )
+                log.warning(f"The refit of {name} failed, so its last fit stays in use: {cause}")
+            self._failing.add(name)
+        else:
+            self._failing.discard(name)
+
+
+def checked(fitted: Arrays) -> Arrays:
+    """Refuse a fit that has diverged, since each later one would start from it."""
+    for name, array in fitted.items():
+        if not np.isfinite(array).all():
+            raise FloatingPointError(f"its {name} are not all finite")
+    return fitted
+
+
+def run_in_process(job: Job, limit_seconds: float) -> Arrays:
+    """Wait for a job, and raise `TimeoutError` if it overruns. Time spent compiling, or suspended, does not count."""
+    result = Future[Arrays]()
+    thread = threading.Thread(target=_run, args=(job, result), name="trailcast-refit", daemon=True)
+    thread.start()
+    try:
+        while limit_seconds > 0 and not wait([result], _TICK_SECONDS).done:
+            limit_seconds -= 0 if is_compiling() else _TICK_SECONDS
+        return result.result(timeout=0)
+    finally:
+        if not result.done():  # Python can stop a thread only through its C API
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit))
+
+
+def _run(job: Job, result: Future[Arrays]) -> None:
+    with suppress(SystemExit):
+        try:
+            result.set_result(job())
+        except Exception as error:
+            result.set_exception(error)
