@@ -138,7 +138,7 @@ class Deployment:
         }
 
     def create_topic(self, name, partitions, **configs):
-        self.admin.create_topics([NewTopic(name, partitions, 1, config=configs)])[name].result()
+        self.admin.create_topics([NewTopic(name, partitions, config=configs)])[name].result()
 
     def configure_topic(self, name, setting, value):
         entry = ConfigEntry(setting, str(value), incremental_operation=AlterConfigOpType.SET)
@@ -208,4 +208,7 @@ class Deployment:
         return self._readers.setdefault(output, (consumer, []))
 
     def _client(self):
-        return {"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 500}
+        """Quick to turn from a frozen broker, so that a test measures the workers and not itself."""
+        patience = {"socket.timeout.ms": 3000, "socket.connection.setup.timeout.ms": 3000}
+        patience |= {"reconnect.backoff.max.ms": 500, "topic.metadata.refresh.interval.ms": 2000}
+        return {"bootstrap.servers": self.address, "log_level": 0} | patience

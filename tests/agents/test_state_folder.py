@@ -14,9 +14,9 @@ def test_the_folder_of_a_replay_is_refused(tmp_path):
 def test_only_shards_that_have_long_been_elsewhere_are_removed(tmp_path):
     for index in range(3):
         (tmp_path / f"shard-{index}").mkdir()
-    with StateFolder(tmp_path) as folder, folder.shard(0):
+    with StateFolder(tmp_path) as folder, folder.store(0):
         folder.remove_unused(now=0)
-        with folder.shard(1):
+        with folder.store(1):
             pass
         folder.remove_unused(now=KEEP_UNUSED_SECONDS + 1)
     assert sorted(path.name for path in tmp_path.glob("shard-*")) == ["shard-0", "shard-1"]

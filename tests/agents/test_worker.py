@@ -208,10 +208,15 @@ def test_lost_input_is_refused_until_the_user_accepts_it(deployment):
 
 def test_a_refused_batch_ends_the_worker_and_commits_nothing(deployment):
     deployment.create_topic(deployment.clicks, 1)
-    deployment.create_topic(f"{deployment.prefix}.predictions", 1, **{"max.message.bytes": "300"})
+    worker = deployment.start().ready()
+    deployment.configure_topic(f"{deployment.prefix}.predictions", "max.message.bytes", 300)
+    time.sleep(0.5)  # the broker learns of it from the controller's log
     deployment.produce(shop_clicks(100))
-    assert "predictions refuses a batch as too large" in deployment.start().failure()
+    assert "predictions refuses a batch as too large" in worker.failure()
     assert not deployment.counts()
+
+    assert "predictions has max.message.bytes=300" in deployment.start().failure()
+    assert "predictions has max.message.bytes=300" in deployment.run("topics").stderr
 
 
 def test_a_failed_group_join_ends_the_worker(deployment):

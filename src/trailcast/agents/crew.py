@@ -12,13 +12,12 @@ from trailcast.agents.app import App, Assignment
 from trailcast.agents.leader import Leader
 from trailcast.agents.state_folder import StateFolder
 from trailcast.schemas.settings import Settings
+from trailcast.streams.kafka.cluster import Cluster
 from trailcast.streams.kafka.intake import Deployment
 from trailcast.streams.kafka.owned_shard import LEADER
-from trailcast.streams.kafka.reader import Cluster
 from trailcast.streams.kafka.shared_model import SharedModel
 from trailcast.streams.kafka.task import Task
 from trailcast.streams.kafka.topics import Names
-from trailcast.streams.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +25,8 @@ log = logging.getLogger(__name__)
 class Crew:
     def __init__(self, settings: Settings, shards: int, app: App, folder: StateFolder, alerts: deque[bytes]) -> None:
         self._app, self._folder, self._alerts = app, folder, alerts
-        self.shared = SharedModel(settings, shards)
-        cluster = Cluster(settings.kafka, [*settings.kafka.inputs, *Names(settings.kafka.prefix).sharded])
+        cluster = Cluster(settings.kafka, [*settings.kafka.inputs, *Names(settings.kafka.prefix).own])
+        self.shared = SharedModel(settings, cluster)
         self._deployment = Deployment(settings, shards, cluster, self.shared.positions)
         self._leader = Leader(settings.worker, self.shared.model)
         self._assignment: Assignment | None = None
@@ -85,12 +84,12 @@ class Crew:
         self._unassigned_since = time.monotonic()
 
     async def _run_shard(self, task: Task, shard: int, stores: ExitStack) -> None:
-        """Recover a shard, then see to its duties in the background."""
+        """Recover a shard, then see to the leader's duties if it has them."""
         started = time.monotonic()
-        await task.add_shard(shard, stores.enter_context(Store(stores.enter_context(self._folder.shard(shard)))))
+        await task.add_shard(shard, stores.enter_context(self._folder.store(shard)))
         log.info("recovered", extra={"shard": shard, "seconds": round(time.monotonic() - started, 2)})
-        async with background(*[self._leader.refit_forever(task)] if shard == LEADER else []):
-            await task.watch_idle_sources(shard)
+        if shard == LEADER:
+            await self._leader.refit_forever(task)
 
 
 async def until(event: asyncio.Event, work: Awaitable[Any]) -> bool:

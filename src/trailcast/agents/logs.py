@@ -33,17 +33,18 @@ def log_as_json(level: str) -> None:
     logging.getLogger("trailcast").setLevel(level.upper())
     logging.getLogger("asyncio").addFilter(lambda record: not _is_left_by_a_failed_client(record))
     # Each client reports each retry, ten times a second. Below warnings, they would quote records.
-    for library in ("aiokafka", "kafka", "faust", "mode"):
+    for library in ("aiokafka", "faust", "mode"):
         logging.getLogger(library).setLevel(logging.WARNING if level == "debug" else logging.CRITICAL)
 
 
 def _is_left_by_a_failed_client(record: logging.LogRecord) -> bool:
-    """When a transaction fails, so do its sends and its tasks. The worker has reported the cause already."""
+    """When a broker goes away, so do the tasks of Faust's client. It starts new ones."""
     return "aiokafka" in record.getMessage().lower() or bool(
         record.exc_info and isinstance(record.exc_info[1], KafkaError)
     )
 
 
 def _log_thread_failure(failure: threading.ExceptHookArgs) -> None:
-    if isinstance(failure.exc_value, Exception):  # Faust's thread may end by being cancelled
+    # Faust's thread may end by being cancelled, or by finding the main loop closed if a broker held it up.
+    if isinstance(failure.exc_value, Exception) and str(failure.exc_value) != "Event loop is closed":
         logging.getLogger(__name__).error("a thread failed", exc_info=failure.exc_value)

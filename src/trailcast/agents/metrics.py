@@ -1,23 +1,21 @@
 """Measures a worker's rates, and writes its metrics to their topic."""
 
-import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Sequence
 
-from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError
+from confluent_kafka import KafkaError, KafkaException, Producer
 
 from trailcast.schemas.metrics import Metrics, ShardMetrics, Totals
 from trailcast.schemas.outputs import to_json
 from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.clients import aiokafka_options
+from trailcast.streams.kafka.clients import librdkafka_options, off_loop
 from trailcast.streams.kafka.topics import Names
+from trailcast.streams.kafka.trouble import recent_trouble
 
 log = logging.getLogger(__name__)
 
-_SEND_SECONDS = 3
+_SEND_SECONDS = 20
 
 
 class Rates:
@@ -43,26 +41,20 @@ class Publisher:
 
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
-        self._producer: AIOKafkaProducer | None = None
+        self._producer: Producer | None = None
 
     async def publish(self, metrics: Metrics) -> None:
         try:
-            async with asyncio.timeout(_SEND_SECONDS):
-                if self._producer is None:
-                    self._producer = AIOKafkaProducer(
-                        client_id=self._settings.prefix,
-                        request_timeout_ms=_SEND_SECONDS * 1000,
-                        **aiokafka_options(self._settings),
-                    )
-                    await self._producer.start()
-                topic = Names(self._settings.prefix).metrics
-                await self._producer.send_and_wait(topic, to_json(metrics), metrics.worker.encode())
-        except (KafkaError, TimeoutError) as error:
-            log.warning("cannot publish metrics", extra={"error": repr(error)})
-            await self.close()
+            if self._producer is None:
+                options = librdkafka_options(self._settings) | {"message.timeout.ms": _SEND_SECONDS * 1000}
+                self._producer = await off_loop(Producer, options)
+            topic = Names(self._settings.prefix).metrics
+            self._producer.produce(topic, to_json(metrics), metrics.worker, on_delivery=_note_delivery)
+            self._producer.poll(0)
+        except KafkaException as failure:
+            _note_delivery(failure.args[0], None)
 
-    async def close(self) -> None:
-        producer, self._producer = self._producer, None
-        if producer:
-            with contextlib.suppress(KafkaError):
-                await producer.stop()
+
+def _note_delivery(error: KafkaError | None, _: object) -> None:
+    if error is not None:
+        log.warning("cannot publish metrics", extra={"error": error.str(), "cause": recent_trouble()})

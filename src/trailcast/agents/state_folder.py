@@ -1,6 +1,7 @@
 """A worker's state folder: a lock, and a RocksDB store for each shard that it has run lately."""
 
 import fcntl
+import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,9 @@ from pathlib import Path
 from typing import Self
 
 from trailcast.errors import TrailcastError
+from trailcast.streams.store import DamagedStateError, Store
+
+log = logging.getLogger(__name__)
 
 KEEP_UNUSED_SECONDS = 600
 """A shard that comes back this soon, as in a rolling restart, recovers from its local copy."""
@@ -38,14 +42,26 @@ class StateFolder:
         self._lock.close()
 
     @contextmanager
-    def shard(self, index: int) -> Iterator[Path]:
+    def store(self, index: int) -> Iterator[Store]:
+        """A shard's store. One that is damaged is replaced by an empty one, to be filled from the changelogs."""
         folder = self._path / f"shard-{index}"
         self._in_use.add(folder)
         try:
-            yield folder
+            try:
+                store = Store(folder)
+            except DamagedStateError as damage:
+                self.discard(damage)
+                store = Store(folder)
+            with store:
+                yield store
         finally:
             self._in_use.remove(folder)
             self._last_used.pop(folder, None)
+
+    def discard(self, damage: DamagedStateError) -> None:
+        """Its store must be closed."""
+        log.warning("rebuilding a damaged store from the changelogs", extra={"error": str(damage)})
+        shutil.rmtree(damage.folder)
 
     def remove_unused(self, now: float) -> None:
         """A copy that nobody updates would keep the users who have since been forgotten."""

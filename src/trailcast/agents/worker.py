@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator
 
-from aiokafka.errors import KafkaError
+from confluent_kafka import KafkaException
 
 from trailcast.agents.app import App
 from trailcast.agents.crew import Crew, background, until
@@ -19,12 +19,13 @@ from trailcast.pipeline.model import MissedChanges, Model
 from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.metrics import Metrics, ShardMetrics, Status, Totals
 from trailcast.schemas.settings import Settings
-from trailcast.streams.kafka.producer import explain_refusal
 from trailcast.streams.kafka.task import Task
+from trailcast.streams.kafka.trouble import describe, explain_refusal, recent_trouble
+from trailcast.streams.store import DamagedStateError
 
 log = logging.getLogger(__name__)
 
-_PASSING_FAILURES = (KafkaError, MissedChanges)
+_PASSING_FAILURES = (KafkaException, MissedChanges, DamagedStateError)
 _COMMIT_AT_EXIT_SECONDS, _LEAVE_SECONDS = 6, 2
 _LONGEST_PAUSE_SECONDS = 5
 _RECENT_ALERTS = 50
@@ -58,7 +59,7 @@ class Worker:
             raise _first(failures) from None
         finally:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(asyncio.gather(app.stop(), self._publisher.close()), _LEAVE_SECONDS)
+                await asyncio.wait_for(app.stop(), _LEAVE_SECONDS)
 
     def stop(self) -> None:
         """Commit, and leave the group."""
@@ -79,6 +80,11 @@ class Worker:
         if self._app is None:
             return "its code to compile"
         return self._crew.waiting_for if self._crew else "the model to load"
+
+    @property
+    def stall_cause(self) -> str:
+        causes = "; ".join(filter(None, (recent_trouble(), self._last_failure)))
+        return causes or f"Kafka at {self.settings.kafka.broker} does not answer"
 
     def owners(self) -> dict[int, str]:
         """The address of the worker that owns each shard."""
@@ -129,13 +135,18 @@ class Worker:
             await self._crew.run(self._stop)
             return
         except* _PASSING_FAILURES as failures:
-            explain_refusal(_first(failures))
-            self._last_failure = str(_first(failures))
+            failure = _first(failures)
+            explain_refusal(failure)
+            self._last_failure = describe(failure)
+            if isinstance(failure, DamagedStateError):
+                self._folder.discard(failure)
+            else:
+                log.warning("rebuilding from the changelogs", extra={"error": self._last_failure})
+            del failure  # its traceback holds the model
         finally:
             self._crew = None
         self._rebuilds += 1
         self._failing_since = self._failing_since or time.monotonic()
-        log.warning("rebuilding from the changelogs", extra={"error": self._last_failure})
         gc.collect()  # so that two models are never in memory
         await until(self._stop, asyncio.sleep(min(self._silence, _LONGEST_PAUSE_SECONDS)))
 
@@ -150,16 +161,20 @@ class Worker:
         while await until(self._stop, asyncio.sleep(1)):
             await app.check()
             if status != (status := self.status):
-                log.log(logging.ERROR if status == "stalled" else logging.INFO, status)
+                if status == "stalled":
+                    log.error(status, extra={"cause": self.stall_cause})
+                else:
+                    log.info(status)
             # A failure that comes back soon after each rebuild is one long failure.
             working_checks = 0 if self.waiting_for else working_checks + 1
             if working_checks > _LONGEST_PAUSE_SECONDS:
                 self._failing_since, self._last_failure = None, ""
             if self._silence > self.settings.worker.give_up_seconds:
-                cause = self._last_failure or f"Kafka at {self.settings.kafka.broker} does not answer"
-                raise TrailcastError(f"no progress for {self._silence:.0f} s: {cause}")
+                raise TrailcastError(f"no progress for {self._silence:.0f} s: {self.stall_cause}")
         await asyncio.sleep(_COMMIT_AT_EXIT_SECONDS)
-        raise TrailcastError("could not commit before stopping: the next owner will redo the last events")
+        raise TrailcastError(
+            f"could not commit before stopping, so the next owner will redo the last events: {self.stall_cause}"
+        )
 
     async def _publish_metrics(self) -> None:
         self._rates.sample(self.metrics().shards)

@@ -61,11 +61,13 @@ async def _serve(worker: "Worker") -> None:
 
 def _compile(worker: "Worker") -> None:
     """Before joining the group, so that no shard waits for it."""
+    import pyarrow as pa
+
     from trailcast.pipeline.warm_up import warm_up
-    from trailcast.streams.kafka import writer
+    from trailcast.streams.kafka.partitioner import shard_of
 
     warm_up(worker.settings)
-    writer.warm_up()
+    shard_of(pa.array([b"anyone"]), 1)
     # What exists now lasts, so no later collection need pause to look at it.
     gc.collect()
     gc.freeze()

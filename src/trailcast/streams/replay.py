@@ -1,10 +1,13 @@
 """Runs files through the pipeline, and writes its outputs as JSON Lines."""
 
+import errno
 import hashlib
+import shutil
+import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
@@ -65,7 +68,7 @@ def replay(
     """With a `state`, a file is learned once: a replay that was cut short resumes, and a finished one is skipped."""
     began, summary = time.perf_counter(), Summary()
     _refuse_to_overwrite(paths, out)
-    with LocalRun(settings, state) as run, ExitStack() as stack:
+    with _naming_a_full_disk(out), LocalRun(settings, state) as run, ExitStack() as stack:
         digests = {path: _digest(path) if state else "" for path in paths}
         summary.known_files = [path for path in paths if run.store.get("local", _LEARNED_FILE + digests[path].encode())]
         if not (paths := [path for path in paths if path not in summary.known_files]):
@@ -92,6 +95,20 @@ def replay(
         summary.statistics = run.model.statistics()
     summary.seconds = time.perf_counter() - began
     return summary
+
+
+@contextmanager
+def _naming_a_full_disk(out: Path) -> Iterator[None]:
+    """A failed write does not say to which file. Only the outputs and the files for sorting are written this way."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        fullest = min(
+            filter(Path.exists, (out, Path(tempfile.gettempdir()))), key=lambda each: shutil.disk_usage(each).free
+        )
+        raise TrailcastError(f"the disk that holds {error.filename or fullest} is full") from None
 
 
 def _process(run: LocalRun, batch: Decoded, files: list[BinaryIO], summary: Summary) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from heapq import merge
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,8 +15,6 @@ from trailcast.schemas.origin import KafkaOrigin
 from trailcast.schemas.settings import Settings
 from trailcast.streams.files.reader import Chunk, FileReader
 from trailcast.streams.files.text import Unreadable
-
-_QUIET_POLLS = 20
 
 
 class Sample(NamedTuple):
@@ -45,28 +44,17 @@ def _one_by_one(chunk: Chunk) -> Iterator[tuple[int, Chunk]]:
 
 def topic_samples(topic: str, settings: Settings) -> Iterator[Sample]:
     """Joins no group and commits nothing."""
-    from kafka import KafkaConsumer, TopicPartition
+    from kafka import TopicPartition
 
-    from trailcast.streams.kafka.clients import admin_client, explained, kafka_python_options
-    from trailcast.streams.kafka.topics import partition_counts
+    from trailcast.streams.kafka.admin import explained
+    from trailcast.streams.kafka.tailing import committed_reader, records_up_to_end
+    from trailcast.streams.kafka.topics import count_partitions
 
-    with admin_client(settings.kafka) as admin:
-        partitions = partition_counts(admin, [topic]).get(topic)
-    if not partitions:
+    if not (partitions := count_partitions(settings.kafka, topic)):
         raise TrailcastError(f"there is no topic {topic} at {settings.kafka.broker}")
     decoder = Decoder(settings.input)
-    options = kafka_python_options(settings.kafka)
-    with (
-        explained(settings.kafka),
-        KafkaConsumer(**options, isolation_level="read_committed", auto_offset_reset="earliest") as consumer,
-    ):
-        assigned = [TopicPartition(topic, partition) for partition in range(partitions)]
-        consumer.assign(assigned)
-        ends, quiet = consumer.end_offsets(assigned), 0
-        while any((consumer.position(partition) or 0) < end for partition, end in ends.items()):
-            fetched = consumer.poll(timeout_ms=500)
-            if (quiet := 0 if fetched else quiet + 1) > _QUIET_POLLS:
-                raise TrailcastError(f"Kafka at {settings.kafka.broker} stopped answering")
-            for record in (record for records in fetched.values() for record in records):
-                origin = KafkaOrigin(topic, [record.partition], [record.offset], [record.timestamp])
-                yield Sample(f"{record.partition}@{record.offset}", decoder.decode([record.value], origin))
+    with explained(settings.kafka), committed_reader(settings.kafka) as consumer:
+        consumer.assign([TopicPartition(topic, partition) for partition in range(partitions)])
+        for record in chain.from_iterable(records_up_to_end(consumer)):
+            origin = KafkaOrigin(topic, [record.partition], [record.offset], [record.timestamp])
+            yield Sample(f"{record.partition}@{record.offset}", decoder.decode([record.value], origin))

@@ -17,7 +17,8 @@ class WorkerBackend:
     @property
     def waiting_for(self) -> str | None:
         is_stalled = self._worker.status == "stalled"
-        return "Kafka, as this worker is making no progress" if is_stalled else self._worker.waiting_for
+        stall = f"Kafka, as this worker is making no progress ({self._worker.stall_cause})"
+        return stall if is_stalled else self._worker.waiting_for
 
     @property
     def shards(self) -> list[ShardMetrics]:

@@ -17,13 +17,12 @@ from kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from tests.kafka_support import Broker, free_port
+from tests.kafka_support import Broker, admin_client, free_port
 from tests.worker_support import Deployment, wait_until
 from trailcast.cli.main import main
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings import load_settings
 from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.clients import admin_client
 from trailcast.streams.kafka.topics import ensure_topics
 
 PASSWORD = "correct-horse-battery"

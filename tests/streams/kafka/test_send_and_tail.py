@@ -8,11 +8,10 @@ from click.testing import CliRunner
 from confluent_kafka import Consumer, Producer, TopicPartition
 from kafka.partitioner.default import murmur2
 
-from tests.kafka_support import Broker, free_port
+from tests.kafka_support import Broker, admin_client, free_port
 from trailcast.cli.main import main
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.clients import admin_client
 from trailcast.streams.kafka.sending import send_records
 from trailcast.streams.kafka.tailing import committed_values
 
@@ -70,13 +69,23 @@ def test_records_without_a_key_are_sent_too(settings):
     assert [(message.key(), message.value()) for message in read(settings, 1)] == [(None, b"{}")]
 
 
-@pytest.mark.parametrize(("count", "size"), [(1, 2 << 20), (30, 100)], ids=["a record", "a batch"])
+@pytest.mark.parametrize(("count", "size"), [(1, 2 << 20), (30, 3000)], ids=["by the client", "by the topic"])
 def test_what_the_broker_refuses_stops_send(settings, count, size):
     with admin_client(settings) as admin:
         admin.create_topics({settings.inputs[0]: {"configs": {"max.message.bytes": "2000"}}}, wait_for_metadata=True)
     batches = [[(b"a", b"{}")], [(b"b", b"x" * size)] * count, [(b"c", b"{}")]]
     with pytest.raises(TrailcastError, match=rf"stopped after 1 records.* {count} more .*TooLarge"):
         send_records(batches, settings)
+
+
+def test_a_batch_that_is_too_large_for_the_topic_is_sent_in_pieces(settings):
+    with admin_client(settings) as admin:
+        admin.create_topics({settings.inputs[0]: {"configs": {"max.message.bytes": "2000"}}}, wait_for_metadata=True)
+    values = [b"%0100d" % number for number in range(200)]
+    assert send_records([[(b"a", value) for value in values]], settings) == 200
+    assert [
+        value for batch in committed_values(settings.inputs[0], 6, settings, until_end=True) for value in batch
+    ] == values
 
 
 def test_a_refusal_among_accepted_batches_is_counted(settings):

@@ -5,8 +5,8 @@ from collections import deque
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
-from aiokafka import TopicPartition
-from aiokafka.errors import KafkaError
+from confluent_kafka import KafkaException
+from kafka import TopicPartition
 from kafka.partitioner import murmur2
 
 from tests.worker_support import Deployment as Running
@@ -15,11 +15,11 @@ from trailcast.pipeline import views
 from trailcast.pipeline.warm_up import warm_up
 from trailcast.schemas.settings import load_settings
 from trailcast.schemas.state import Changes
-from trailcast.streams.kafka import changelog, position, writer
+from trailcast.streams.kafka import changelog, position
+from trailcast.streams.kafka.cluster import Cluster
 from trailcast.streams.kafka.intake import Deployment
 from trailcast.streams.kafka.owned_shard import Fences, OwnedShard
 from trailcast.streams.kafka.producer import Producer
-from trailcast.streams.kafka.reader import Cluster
 from trailcast.streams.kafka.shared_model import SharedModel
 from trailcast.streams.kafka.task import Task
 from trailcast.streams.kafka.topics import Names, ensure_topics
@@ -41,21 +41,21 @@ def settings(running):
     settings = load_settings(kafka=kafka, worker={"commit_interval_ms": 3000})
     ensure_topics(settings.kafka)
     warm_up(settings)
-    writer.warm_up()
     return settings
 
 
 @asynccontextmanager
 async def worker(settings):
-    shared, names = SharedModel(settings, 2), Names(settings.kafka.prefix)
-    async with Cluster(settings.kafka, [*settings.kafka.inputs, *names.sharded]) as cluster, shared.reader:
+    cluster = Cluster(settings.kafka, [*settings.kafka.inputs, *Names(settings.kafka.prefix).own])
+    async with cluster, (shared := SharedModel(settings, cluster)).reader:
         await shared.load()
         async with background(shared.follow()):
             yield Deployment(settings, 2, cluster, shared.positions), shared
 
 
-def new_writer(settings):
-    return Writer(settings, Names(settings.kafka.prefix).new_writer_ids())
+def new_writer(parts):
+    settings, cluster = parts[0].settings, parts[0].cluster
+    return Writer(settings, cluster, Names(settings.kafka.prefix).new_writer_ids())
 
 
 async def take_over(deployment, shared, folder, new, on_progress=lambda: None):
@@ -70,7 +70,7 @@ def mark(who, shard):
 @pytest.mark.parametrize("earlier_commits", [1, 2])  # so that each of the writer's two ids has the open transaction
 def test_taking_one_shard_ends_all_that_its_last_writer_had_open(settings, tmp_path, earlier_commits):
     async def overtake():
-        async with worker(settings) as parts, new_writer(settings) as old, new_writer(settings) as new:
+        async with worker(settings) as parts, new_writer(parts) as old, new_writer(parts) as new:
             await take_over(*parts, tmp_path / "old", old)
             for _ in range(earlier_commits):
                 old.send_changes(mark(b"in time", 0))
@@ -78,7 +78,7 @@ def test_taking_one_shard_ends_all_that_its_last_writer_had_open(settings, tmp_p
             old.send_changes(mark(b"too late", 0) | mark(b"too late", 1))
             await old.confirm()
             await take_over(*parts, tmp_path / "new", new)
-            with pytest.raises(KafkaError):
+            with pytest.raises(KafkaException):
                 await old.commit()
             return new.ids
 
@@ -92,7 +92,7 @@ def test_a_takeover_that_was_overtaken_fails(settings, tmp_path, monkeypatch):
     restore = changelog.restore
 
     async def race():
-        async with worker(settings) as parts, new_writer(settings) as slow, new_writer(settings) as quick:
+        async with worker(settings) as parts, new_writer(parts) as slow, new_writer(parts) as quick:
 
             async def slow_restore(*arguments):
                 monkeypatch.setattr(changelog, "restore", restore)
@@ -100,7 +100,7 @@ def test_a_takeover_that_was_overtaken_fails(settings, tmp_path, monkeypatch):
                 return await restore(*arguments)
 
             monkeypatch.setattr(changelog, "restore", slow_restore)
-            with pytest.raises(KafkaError):
+            with pytest.raises(KafkaException):
                 await take_over(*parts, tmp_path / "slow", slow)
             return quick.ids
 
@@ -112,14 +112,14 @@ def test_records_sent_during_a_commit_come_after_it(settings):
     partition = TopicPartition(Names(settings.kafka.prefix).users_changelog, 0)
 
     async def write_and_read():
-        async with new_writer(settings) as both:
+        async with worker(settings) as parts, new_writer(parts) as both:
             for turn in range(0, 20, 2):
                 both.send_changes({0: Changes(users=[(b"%d" % turn, bytes(800_000))] * 3)})
                 committed = both.commit()
                 both.send_changes({0: Changes(users=[(b"%d" % (turn + 1), b"")])})
                 await asyncio.gather(both.flush(), committed)
             await both.commit()
-        return [key async for rows, _ in changelog.read_to_end(settings.kafka, partition, 0) for key in rows]
+            return [key async for _, rows, _ in changelog.read_to_end(parts[0].cluster, {partition: 0}) for key in rows]
 
     keys = list(map(int, asyncio.run(write_and_read())))
     assert (keys, set(keys)) == (sorted(keys), set(range(20)))
@@ -178,7 +178,7 @@ def test_rocksdb_gets_nothing_of_a_commit_that_fails(running, settings, tmp_path
                 if shared.model.events:
                     await shared.wait_for_id_key()  # which comes with the first commit, made before any event
                     for transactional_id in task.intakes[0].position.writers:
-                        async with Producer(settings.kafka, transactional_id):
+                        async with Producer(settings, transactional_id):
                             pass
                     stop.set()
                     task._writer.flush = lambda: asyncio.sleep(0)  # so that the commit is the first to fail
@@ -190,5 +190,5 @@ def test_rocksdb_gets_nothing_of_a_commit_that_fails(running, settings, tmp_path
     with Store(tmp_path / "store") as store:
         with pytest.raises(ExceptionGroup) as failures:
             asyncio.run(work_until_fenced(store))
-        assert failures.group_contains(KafkaError)
+        assert failures.group_contains(KafkaException)
         assert list(store.items("users")) == []

@@ -2,9 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.kafka_support import admin_client
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.clients import admin_client
 from trailcast.streams.kafka.topics import Names, ensure_topics, partition_counts, topic_configs, wanted_topics
 
 

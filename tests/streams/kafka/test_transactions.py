@@ -1,24 +1,26 @@
-"""The reader, the writer and the changelogs on a real broker. These pin what they assume about aiokafka's insides."""
+"""The reader, the writer and the changelogs on a real broker."""
 
 import asyncio
+import itertools
 import os
 import time
+from contextlib import asynccontextmanager
 
 import orjson
 import pyarrow as pa
 import pytest
-from aiokafka import TopicPartition
-from aiokafka.errors import KafkaError
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, KafkaException
 from confluent_kafka import TopicPartition as ConfluentPartition
+from kafka import TopicPartition
 
 from tests.worker_support import Deployment
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings import load_settings
 from trailcast.schemas.state import Changes
 from trailcast.streams.kafka import changelog
-from trailcast.streams.kafka.fetched import records_of
-from trailcast.streams.kafka.reader import EARLIEST, LATEST, Cluster, OutOfRangeError, Reader
+from trailcast.streams.kafka.cluster import EARLIEST, LATEST, Cluster
+from trailcast.streams.kafka.reader import OutOfRangeError, Reader
+from trailcast.streams.kafka.records import records_of
 from trailcast.streams.kafka.topics import TOMBSTONE_MS, Names, ensure_topics
 from trailcast.streams.kafka.writer import Writer
 from trailcast.streams.store import Store
@@ -43,8 +45,17 @@ def names(prefix):
     return Names(prefix)
 
 
-def writer_of(settings):
-    return Writer(settings, [Names(settings.kafka.prefix).shard_id(0)])
+def cluster_of(settings):
+    return Cluster(settings.kafka, [*settings.kafka.inputs, *Names(settings.kafka.prefix).own])
+
+
+@asynccontextmanager
+async def writer_of(settings):
+    async with (
+        cluster_of(settings) as cluster,
+        Writer(settings, cluster, [Names(settings.kafka.prefix).shard_id(0)]) as writer,
+    ):
+        yield writer
 
 
 def commit(settings, *transactions):
@@ -59,12 +70,12 @@ def commit(settings, *transactions):
 
 async def read(settings, partition, start, count):
     offsets, values = [], []
-    async with Reader(settings.kafka, [partition.topic]) as reader:
+    async with cluster_of(settings) as cluster, Reader(cluster) as reader:
         reader.seek(partition, start)
         while len(values) < count:
             await reader.fill(0.1)
-            if reader.ready:
-                records = records_of(reader.take(partition, 7))
+            if reader.ready and (run := reader.take(partition, 7)):
+                records = records_of([run])
                 offsets, values = offsets + records.offsets.tolist(), values + records.values.to_pylist()
     return offsets, values
 
@@ -115,7 +126,7 @@ def test_a_new_writer_fences_the_old_one(settings):
             async with writer_of(settings) as new:
                 new.send_changes({0: Changes(model=[(b"who", b"new")])})
                 await new.commit()
-            with pytest.raises(KafkaError):
+            with pytest.raises(KafkaException):
                 await old.commit()
 
     asyncio.run(overtake())
@@ -128,27 +139,31 @@ def test_nothing_is_committed_after_a_failed_send(settings):
     assert changelog.read_model_tables(settings.kafka) == [{}, {}]
 
 
-def test_sequence_numbers_wrap_as_the_broker_expects(settings, names):
-    async def wrap():
-        async with writer_of(settings) as writer:
-            writer._producers[0]._transactions.increment_sequence_number(
-                TopicPartition(names.model_changelog, 0), 2**31 - 3
-            )
-            for index in range(3):
-                writer.send_changes({0: Changes(model=[(b"a%d" % index, b""), (b"b%d" % index, b"")])})
-                await writer.commit()
+def test_a_partition_that_is_held_and_let_go_skips_and_repeats_nothing(deployment, settings):
+    partition, count = TopicPartition(deployment.clicks, 0), 60_000
+    deployment.produce([{"n": number} for number in range(count)], key=None, partition=0)
 
-    asyncio.run(wrap())
-    assert len(changelog.read_model_tables(settings.kafka)[0]) == 6
+    async def read_by_fits():
+        offsets = []
+        async with cluster_of(settings) as cluster, Reader(cluster, long_poll_ms=10) as reader:
+            reader.seek(partition, 0)
+            for turn in itertools.count():
+                await reader.fill(0.02, held=[partition] * (turn % 10 == 9))
+                offsets += [message.offset() for message in reader.take(partition, 1500)]
+                if reader.is_at_end(partition):
+                    break
+        return offsets
+
+    assert asyncio.run(read_by_fits()) == list(range(count))
 
 
 def restored_users(settings, store, lineage="ours"):
     async def restore():
         partitions = [TopicPartition(topic, 0) for topic in Names(settings.kafka.prefix).changelogs]
-        async with writer_of(settings), Cluster(settings.kafka, [each.topic for each in partitions]) as cluster:
+        async with writer_of(settings), cluster_of(settings) as cluster:
             starts, ends = [await cluster.offsets(partitions, at) for at in (EARLIEST, LATEST)]
             spans = {each: range(starts[each], ends[each]) for each in partitions}
-            return await changelog.restore(settings.kafka, store, spans, lineage, lambda: None)
+            return await changelog.restore(cluster, store, spans, lineage, lambda: None)
 
     bookmark = asyncio.run(restore())
     return dict(store.items("users")), bookmark

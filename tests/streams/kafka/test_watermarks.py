@@ -30,7 +30,7 @@ def test_progress_counts_only_once_what_was_forwarded_has_been_read():
 
 def test_a_source_with_a_backlog_is_not_idle():
     watermarks = Watermarks(0)
-    watermarks.check = IdleCheck(500, {"empty": 0, "behind": 10})
+    watermarks.add_check(IdleCheck(500, {"empty": 0, "behind": 10}))
     watermarks.note_positions({1: Position(sources={"behind": Progress(9, 100)})}, 0)
     assert watermarks.frontier(["empty", "behind"]) == 100
     watermarks.note_positions({1: Position(sources={"behind": Progress(10, 110)})}, 0)
@@ -38,3 +38,11 @@ def test_a_source_with_a_backlog_is_not_idle():
 
     watermarks.start_afresh()
     assert watermarks.frontier(["behind"]) == NEVER
+
+
+def test_a_later_check_does_not_undo_one_that_a_source_has_reached():
+    watermarks = Watermarks(0)
+    watermarks.add_check(IdleCheck(500, {"a": 10}))
+    watermarks.add_check(IdleCheck(600, {"a": 11}))
+    watermarks.note_positions({1: Position(sources={"a": Progress(10, 100)})}, 0)
+    assert watermarks.frontier(["a"]) == 500

@@ -13,19 +13,21 @@ class WorkerSettings(Section):
     """Where a new deployment starts in its input, by the records' Kafka time: ISO 8601 (UTC unless it says otherwise)
     or since the epoch. By default, at the beginning. A deployment that has started ignores it."""
     skip_lost_input: bool = False
-    """Go on from the oldest record left if Kafka has deleted input that was not read yet. By default, refuse."""
+    """Go on with the first unread record that is left, if input has expired, been cut back, or been deleted with its
+    topic. By default, refuse."""
     commit_interval_ms: int = Field(default=100, ge=10, le=5000)
     """How often outputs, state and offsets are committed together. In a backlog it is at least a second."""
     linger_ms: int = Field(default=4, ge=0, le=1000)
     """The least time between two reads of a worker that is keeping up. More saves CPU, and adds latency."""
     compression: Literal["none", "gzip", "snappy", "zstd"] = "none"
-    """How the output topics are compressed. `snappy` costs least, but some clients need a plug-in to read it. The
-    internal topics always use it."""
+    """How a worker compresses what it sends, and so the output topics. `snappy` costs least, but some clients need a
+    plug-in to read it."""
     trust_keys: bool = True
     """Whether events that are keyed by their visitor are in order already. If not, all are merged by their time."""
-    idle_limit_ms: int = Field(default=1000, ge=50, le=3_600_000)
+    idle_limit_ms: int | None = Field(default=None, ge=0, le=3_600_000)
     """For input that is not keyed by visitor: how much later an event may reach Kafka than a newer one, and still be
-    put in order. While any partition is quiet, events wait between one and two of these."""
+    put in order. While any partition is quiet, events wait this long. By default live events do not wait, and those
+    that are being filled in from the past wait a second."""
     alert_max_age_minutes: float = Field(default=15, gt=0)
     """An alert for a record whose Kafka time is older than this is counted, but not sent. `inf` sends all."""
     refit_interval_seconds: float = Field(default=60, gt=0)

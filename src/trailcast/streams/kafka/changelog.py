@@ -3,26 +3,30 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import aclosing
 
 import msgspec
-from aiokafka import TopicPartition
-from aiokafka.errors import KafkaError
+from confluent_kafka import KafkaException
+from kafka import TopicPartition
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.kafka import KafkaSettings
 from trailcast.schemas.state import Changes, Row
-from trailcast.streams.kafka.clients import admin_client
-from trailcast.streams.kafka.fetched import records_of
-from trailcast.streams.kafka.reader import EARLIEST, LATEST, Cluster, Reader
-from trailcast.streams.kafka.topics import TOMBSTONE_MS, Names, partition_counts
+from trailcast.streams.kafka.admin import FAILOVER_SECONDS
+from trailcast.streams.kafka.cluster import EARLIEST, LATEST, Cluster
+from trailcast.streams.kafka.reader import Reader
+from trailcast.streams.kafka.records import rows_of
+from trailcast.streams.kafka.topics import TOMBSTONE_MS, Names, count_partitions
+from trailcast.streams.kafka.trouble import describe, passing_failure, recent_trouble
 from trailcast.streams.store import Store
 
 log = logging.getLogger(__name__)
 
 _BOOKMARK = b"changelog-bookmark"
 _ROWS_AT_ONCE = 8192
-_PATIENCE_SECONDS = 30
+_LONG_POLL_MS = 10  # each partition's end is noticed this late
 
 
 class Bookmark(msgspec.Struct):
@@ -44,63 +48,75 @@ class Bookmark(msgspec.Struct):
 
 
 async def read_to_end(
-    settings: KafkaSettings, partition: TopicPartition, start: int
-) -> AsyncIterator[tuple[dict[bytes, bytes | None], int]]:
-    """Yield the latest value of each key, some rows at a time, with the offset reached.
+    cluster: Cluster, starts: Mapping[TopicPartition, int]
+) -> AsyncGenerator[tuple[TopicPartition, dict[bytes, bytes | None], int]]:
+    """Yield the latest value of each key, some of a partition's rows at a time, with the offset that they reach.
 
-    It stops at an end that a fetch has just reported. That lies between two transactions, and compaction cannot yet
-    have dropped a row for one beyond it.
+    It reads one partition after another, each to an end that a fetch has just reported. That lies between two
+    transactions, and compaction cannot yet have dropped a row for one beyond it.
     """
-    async with Reader(settings, [partition.topic]) as reader:
-        end = await reader.offset_at(partition, LATEST)
-        reader.seek(partition, start)
-        while reader.offset(partition) < end or reader.lag(partition):
-            await reader.fill(0 if reader.ready else 1)
-            if reader.ready:
-                yield dict(records_of(reader.take(partition, _ROWS_AT_ONCE)).rows()), reader.offset(partition)
-            elif reader.silence > _PATIENCE_SECONDS:
-                raise KafkaError(f"no answer for topic {partition.topic}, partition {partition.partition}")
+    ends = await cluster.offsets(starts, LATEST)
+    if not (unread := [partition for partition, start in starts.items() if start < ends[partition]]):
+        return
+    async with Reader(cluster, _LONG_POLL_MS) as reader:
+        for partition in unread:
+            reader.seek(partition, starts[partition])
+            while reader.offset(partition) < ends[partition] or not reader.is_at_end(partition):
+                await reader.fill(0 if reader.ready else 1)
+                if reader.ready:
+                    yield partition, dict(rows_of(reader.take(partition, _ROWS_AT_ONCE))), reader.offset(partition)
+                elif reader.silence > cluster.patience:
+                    raise passing_failure(f"no answer for topic {partition.topic}: {recent_trouble()}")
+            await reader.drop(partition)
 
 
-async def read_table(
-    settings: KafkaSettings, partition: TopicPartition, start: int, on_progress: Callable[[], None] = lambda: None
-) -> tuple[dict[bytes, bytes], int]:
-    """The live rows of a changelog partition, and the offset that they reach."""
-    table: dict[bytes, bytes | None] = {}
-    reached = start
-    async for rows, reached in read_to_end(settings, partition, start):  # noqa: B007
-        table |= rows
-        on_progress()
-    return {key: value for key, value in table.items() if value is not None}, reached
+async def read_tables(
+    cluster: Cluster, on_progress: Callable[[], None] = lambda: None
+) -> AsyncGenerator[tuple[TopicPartition, dict[bytes, bytes], int]]:
+    """Each shard's model table in turn, with the offset of its changelog that it reaches."""
+    offsets = await cluster.offsets(cluster.partitions(Names(cluster.settings.prefix).model_changelog), EARLIEST)
+    unfinished, table = deque(offsets), dict[bytes, bytes | None]()
+
+    def finish() -> tuple[TopicPartition, dict[bytes, bytes], int]:
+        live, done = {key: value for key, value in table.items() if value is not None}, unfinished.popleft()
+        table.clear()
+        return done, live, offsets[done]
+
+    async with aclosing(read_to_end(cluster, offsets.copy())) as parts:
+        async for partition, rows, offset in parts:
+            while unfinished[0] != partition:
+                yield finish()
+            table |= rows
+            offsets[partition] = offset
+            on_progress()
+    while unfinished:
+        yield finish()
 
 
 def count_shards(settings: KafkaSettings) -> int:
     """Of a deployment that must exist already."""
     topic = Names(settings.prefix).model_changelog
-    with admin_client(settings) as admin:
-        if topic not in (counts := partition_counts(admin, [topic])):
-            raise TrailcastError(f"Kafka at {settings.broker} has no topic {topic}: check kafka.prefix")
-        return counts[topic]
+    if not (count := count_partitions(settings, topic)):
+        raise TrailcastError(f"Kafka at {settings.broker} has no topic {topic}: check kafka.prefix")
+    return count
 
 
 def read_model_tables(settings: KafkaSettings) -> list[dict[bytes, bytes]]:
     """Each shard's model table, as committed."""
+
+    async def read() -> list[dict[bytes, bytes]]:
+        async with Cluster(settings, [Names(settings.prefix).model_changelog], FAILOVER_SECONDS) as cluster:
+            return [table async for _, table, _ in read_tables(cluster)]
+
     count_shards(settings)
     try:
-        return asyncio.run(model_tables(settings))
-    except KafkaError as error:
-        raise TrailcastError(f"Kafka at {settings.broker}: {error}") from None
-
-
-async def model_tables(settings: KafkaSettings) -> list[dict[bytes, bytes]]:
-    topic = Names(settings.prefix).model_changelog
-    async with Cluster(settings, [topic]) as cluster:
-        starts = await cluster.offsets(cluster.partitions(topic), EARLIEST)
-    return [(await read_table(settings, partition, start))[0] for partition, start in starts.items()]
+        return asyncio.run(read())
+    except KafkaException as error:
+        raise TrailcastError(f"Kafka at {settings.broker}: {describe(error)}") from None
 
 
 async def restore(
-    settings: KafkaSettings,
+    cluster: Cluster,
     store: Store,
     spans: Mapping[TopicPartition, range],
     lineage: str,
@@ -114,10 +130,11 @@ async def restore(
             log.warning("rebuilding a local store", extra={"folder": str(store.folder), "reason": flaw})
         store.clear()
         bookmark = Bookmark(lineage, {partition.topic: span.start for partition, span in spans.items()}, time.time())
-    for partition in spans:
-        is_users = partition.topic == Names(settings.prefix).users_changelog
-        async for rows, offset in read_to_end(settings, partition, bookmark.offsets[partition.topic]):
+    starts = {partition: bookmark.offsets[partition.topic] for partition in spans}
+    async with aclosing(read_to_end(cluster, starts)) as parts:
+        async for partition, rows, offset in parts:
             bookmark.offsets[partition.topic] = offset
+            is_users = partition.topic == Names(cluster.settings.prefix).users_changelog
             changes = Changes(local=[bookmark.row])
             (changes.users if is_users else changes.model).extend(rows.items())
             store.write(changes)

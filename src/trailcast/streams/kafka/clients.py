@@ -1,122 +1,93 @@
-"""The same address and credentials for each client library, and their failures as one clear line."""
+"""The same address, credentials and patience for each client library."""
 
+import asyncio
 import logging
 import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
-
-from kafka import KafkaAdminClient
-from kafka.errors import (
-    AuthorizationError,
-    InvalidReceiveError,
-    KafkaConnectionError,
-    KafkaError,
-    KafkaTimeoutError,
-    SaslAuthenticationFailedError,
-    UnsupportedSaslMechanismError,
-)
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.kafka import KafkaSettings
+from trailcast.streams.kafka.tokens import token_source
+from trailcast.streams.kafka.trouble import TroubleLog
 
-if TYPE_CHECKING:
-    from faust.types.auth import CredentialsT
+Result = TypeVar("Result")
 
-# kafka-python logs every retry, and at debug level its password. `explained` reports what matters instead.
-LIBRARY_LOG = logging.getLogger("kafka")
-LIBRARY_LOG.setLevel(logging.WARNING)
-LIBRARY_LOG.propagate = False
+# Both libraries log every retry, and kafka-python at debug level its password. Their failures are reported instead.
+for _name in ("kafka", "librdkafka"):
+    logging.getLogger(_name).setLevel(logging.WARNING)
+    logging.getLogger(_name).propagate = False
+logging.getLogger("kafka").addHandler(logging.NullHandler())
+logging.getLogger("librdkafka").addHandler(TroubleLog())
 
-_HOPELESS = (SaslAuthenticationFailedError, UnsupportedSaslMechanismError, InvalidReceiveError)
+_METADATA_AGE_MS = 2000  # a frozen broker never says that it no longer leads, so only asking the others shows it
+_THREADS = ThreadPoolExecutor(256, "trailcast-kafka")  # started on demand, so that no call waits for another
 
 
-def aiokafka_options(settings: KafkaSettings) -> dict[str, Any]:
-    """Keyword arguments for any aiokafka client."""
+def off_loop(call: Callable[..., Result], *arguments: Any) -> "asyncio.Future[Result]":
+    """Make a blocking call in a thread. It cannot be interrupted, so give it a short timeout."""
+    return asyncio.get_running_loop().run_in_executor(_THREADS, call, *arguments)
+
+
+def librdkafka_options(settings: KafkaSettings) -> dict[str, Any]:
+    """The configuration of any confluent-kafka client."""
+    timeout_ms = int(settings.request_timeout_seconds * 1000)
     options: dict[str, Any] = {
-        "bootstrap_servers": settings.servers,
-        "security_protocol": settings.security_protocol,
-        "ssl_context": _tls_context(settings),
+        "bootstrap.servers": ",".join(settings.servers),
+        "client.id": settings.prefix,
+        "security.protocol": settings.security_protocol,
+        "socket.timeout.ms": timeout_ms,
+        "socket.connection.setup.timeout.ms": timeout_ms,
+        "reconnect.backoff.max.ms": 1000,
+        "topic.metadata.refresh.interval.ms": _METADATA_AGE_MS,
+        "allow.auto.create.topics": False,
+        "enable.metrics.push": False,
+        "logger": logging.getLogger("librdkafka"),
+        "log_level": 4,
     }
+    if tls_context(settings):  # which has checked the files
+        options["ssl.ca.location"] = str(settings.ca_file or ssl.get_default_verify_paths().cafile or "probe")
+    if settings.cert_file:
+        options["ssl.certificate.location"] = str(settings.cert_file)
+        options["ssl.key.location"] = str(settings.key_file or settings.cert_file)
+    if settings.key_password:
+        options["ssl.key.password"] = settings.key_password.get_secret_value()
+    if settings.uses_sasl:
+        options["sasl.mechanism"] = settings.sasl_mechanism
     if settings.password:
-        options["sasl_mechanism"] = settings.sasl_mechanism
-        options["sasl_plain_username"] = settings.username
-        options["sasl_plain_password"] = settings.password.get_secret_value()
+        options |= {"sasl.username": settings.username, "sasl.password": settings.password.get_secret_value()}
+    if settings.uses_oauth:
+        tokens = token_source(settings)
+        options["oauth_cb"] = lambda _: (*tokens.current(), settings.prefix, settings.oauth_extensions)
     return options
 
 
-def kafka_python_options(settings: KafkaSettings) -> dict[str, Any]:
-    """Keyword arguments for any kafka-python client."""
-    timeout_ms = int(settings.connect_timeout_seconds * 1000)
-    return aiokafka_options(settings) | {"client_id": settings.prefix, "bootstrap_timeout_ms": timeout_ms}
-
-
-def faust_credentials(settings: KafkaSettings) -> "CredentialsT | None":
-    """Faust's `broker_credentials`. With SASL, it uses TLS only if the context is inside the credentials."""
-    from faust.auth import SASLCredentials, SSLCredentials  # slow to import, and only workers need it
-
-    context = _tls_context(settings)
+def kafka_python_options(settings: KafkaSettings, broker: str) -> dict[str, Any]:
+    """Keyword arguments for any kafka-python client. Give it a broker that answers: it would wait for any other."""
+    options: dict[str, Any] = {
+        "bootstrap_servers": broker,
+        "client_id": settings.prefix,
+        "security_protocol": settings.security_protocol,
+        "ssl_context": tls_context(settings),
+        "bootstrap_timeout_ms": int(settings.request_timeout_seconds * 1000),
+        "request_timeout_ms": int(settings.request_timeout_seconds * 1000),
+        "reconnect_backoff_max_ms": 1000,
+        "metadata_max_age_ms": _METADATA_AGE_MS,
+    }
+    if settings.uses_sasl:
+        options["sasl_mechanism"] = settings.sasl_mechanism
     if settings.password:
-        return SASLCredentials(
-            username=settings.username,
-            password=settings.password.get_secret_value(),
-            mechanism=settings.sasl_mechanism,
-            ssl_context=context,
-        )
-    return SSLCredentials(context) if context else None
+        options |= {
+            "sasl_plain_username": settings.username,
+            "sasl_plain_password": settings.password.get_secret_value(),
+        }
+    if settings.uses_oauth:
+        options["sasl_oauth_token_provider"] = token_source(settings)
+    return options
 
 
-@contextmanager
-def admin_client(settings: KafkaSettings) -> Iterator[KafkaAdminClient]:
-    with explained(settings), KafkaAdminClient(**kafka_python_options(settings)) as admin:
-        yield admin
-
-
-@contextmanager
-def explained(settings: KafkaSettings) -> Iterator[None]:
-    """Turn a failure of kafka-python into one line."""
-    retries = _RetryCause()
-    LIBRARY_LOG.addHandler(retries)
-    try:
-        yield
-    except KafkaError as error:
-        cause = retries.cause if isinstance(error, KafkaTimeoutError) and retries.cause else error
-        raise TrailcastError(_describe(cause, settings)) from None
-    finally:
-        LIBRARY_LOG.removeHandler(retries)
-
-
-class _RetryCause(logging.Handler):
-    """kafka-python retries its first connection whatever went wrong, then raises a timeout. Its log has the cause."""
-
-    cause: KafkaError | None = None
-
-    def emit(self, record: logging.LogRecord) -> None:
-        for error in record.args if record.name == "kafka.net.manager" and record.args else ():
-            if isinstance(error, KafkaConnectionError):
-                self.cause = error
-            elif isinstance(error, _HOPELESS) and record.funcName == "_do_bootstrap":
-                raise error  # ends the retries, and reaches whoever is waiting for the connection
-
-
-def _describe(error: KafkaError, settings: KafkaSettings) -> str:
-    cluster = f"Kafka at {settings.broker}"
-    detail = " ".join(map(str, error.args)) or type(error).__name__
-    login = f"the {settings.sasl_mechanism} login of {settings.username}"
-    if isinstance(error, SaslAuthenticationFailedError):
-        return f"{cluster} refused {login}: check the password"
-    if settings.uses_sasl and detail == "socket disconnected":  # a refusal is lost if the close comes with it
-        return f"{cluster} hung up on {login}: check the password, and security_protocol {settings.security_protocol}"
-    if isinstance(error, AuthorizationError):
-        return f"{cluster} denied access ({error}): `trailcast topics` lists the ACLs"
-    if isinstance(error, InvalidReceiveError):
-        return f"{cluster} does not speak security_protocol {settings.security_protocol}: does it expect TLS?"
-    if isinstance(error, KafkaConnectionError | KafkaTimeoutError):
-        return f"cannot reach {cluster} with security_protocol {settings.security_protocol}: {detail}"
-    return f"{cluster}: {error}"
-
-
-def _tls_context(settings: KafkaSettings) -> ssl.SSLContext | None:
+def tls_context(settings: KafkaSettings) -> ssl.SSLContext | None:
     if not settings.uses_tls:
         return None
     try:

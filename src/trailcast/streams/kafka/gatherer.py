@@ -1,7 +1,6 @@
 """Gathers what all of a worker's shards have fetched into one batch of events, which is decoded and stepped once."""
 
-import logging
-import time
+import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,9 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-from aiokafka import TopicPartition
+from confluent_kafka import Message
+from kafka import TopicPartition
 
-from trailcast.errors import TrailcastError
 from trailcast.models.arrays import Flags, Ints
 from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.schemas.decoder import Decoder
@@ -19,15 +18,20 @@ from trailcast.schemas.events import Events
 from trailcast.schemas.metrics import Totals
 from trailcast.schemas.origin import KafkaOrigin
 from trailcast.streams.kafka import inbox, totals
-from trailcast.streams.kafka.fetched import Batch, Records, records_of
+from trailcast.streams.kafka.cluster import LATEST
 from trailcast.streams.kafka.intake import Deployment, Intake
 from trailcast.streams.kafka.partitioner import shard_of
-from trailcast.streams.kafka.reader import EARLIEST, OutOfRangeError, Reader
+from trailcast.streams.kafka.position import source_name
+from trailcast.streams.kafka.reader import OutOfRangeError, Reader
+from trailcast.streams.kafka.records import Records, records_of
 from trailcast.streams.kafka.router import is_keyed_by_visitor, only
 from trailcast.streams.kafka.topics import Names
+from trailcast.streams.kafka.trouble import passing_failure
+from trailcast.streams.kafka.watermarks import IdleCheck
 from trailcast.streams.kafka.writer import Writer
 
-log = logging.getLogger(__name__)
+_BACKFILL_IDLE_LIMIT_MS = 1000
+_BETWEEN_CHECKS_SECONDS = 0.02
 
 
 class Gatherer:
@@ -40,7 +44,8 @@ class Gatherer:
         self.totals: dict[int, Totals] = {}
         self.has_backlog = False
         """Whether the last `take` left anything that may be read."""
-        self._next_search = 0.0
+        self._source_count = 0
+        self._needs_idle_check = asyncio.Event()
 
     def add(self, shard: int, intake: Intake, id_key: bytes) -> None:
         if not self.intakes:
@@ -48,21 +53,48 @@ class Gatherer:
             # As the seed left it: the same in every shard.
             self._history_end = intake.position.history_end
         self.intakes[shard], self.totals[shard] = intake, intake.position.totals
+        self._source_count = 0  # partitions may have been added while it started
 
     async def find_sources(self) -> bool:
         """Take up input partitions that have been added. True if there were any."""
-        if time.monotonic() < self._next_search:
+        if self._source_count == (count := len(self._deployment.sources)):
             return False
-        self._next_search = time.monotonic() + 1
+        self._source_count = count
         return any([await intake.find_sources() for intake in list(self.intakes.values())])
 
-    async def fill(self, timeout: float) -> None:
+    async def fill(self, timeout: float) -> bool:
+        """Wait for input. True if a position has moved past some that was lost."""
         try:
-            await self._reader.fill(timeout)
-        except OutOfRangeError as error:
-            await self._skip_lost_input(error)
-        for intake in self.intakes.values():
-            intake.move_frontier()
+            await self._reader.fill(timeout, held=set(self._reader.ready).difference(self._readable()))
+        except OutOfRangeError as loss:
+            await self.check_topic_ids()
+            if loss.partition.partition % self._deployment.shards not in self.intakes:  # it is still being added
+                await asyncio.sleep(_BETWEEN_CHECKS_SECONDS)
+                return False
+            await self._intake_of(loss.partition).go_on_after(loss)
+            return True
+        self._move_frontiers()
+        return False
+
+    async def check_topic_ids(self) -> None:
+        """Raise if an input topic has been made again, as librdkafka may then read on from the old offset."""
+        await (cluster := self._deployment.cluster).refresh()
+        for topic, known_id in set().union(*(intake.topic_ids for intake in self.intakes.values())):
+            if cluster.topics[topic].id != known_id:
+                raise passing_failure(f"topic {topic} was deleted and recreated")
+
+    async def watch_idle_sources(self) -> None:
+        """Find out, while events wait, which sources have nothing older to add."""
+        while await self._needs_idle_check.wait():
+            self._needs_idle_check.clear()
+            if newest := {each: time for each in self.intakes.values() if (time := each.unchecked_time) is not None}:
+                if (limit := self._settings.worker.idle_limit_ms) is None:
+                    limit = _BACKFILL_IDLE_LIMIT_MS * any(intake.merge.is_backfill for intake in newest)
+                await asyncio.sleep(limit / 1000)  # the time that an older event has to reach Kafka
+                ends = await self._deployment.cluster.offsets(self._deployment.sources, LATEST)
+                for intake, time in newest.items():
+                    intake.note_idle_check(IdleCheck(time, {source_name(each): end for each, end in ends.items()}))
+                await asyncio.sleep(_BETWEEN_CHECKS_SECONDS)
 
     @property
     def has_work(self) -> bool:
@@ -71,18 +103,16 @@ class Gatherer:
     def take(self, forget: Callable[[int, list[str]], None]) -> Iterator[tuple[Events, Ints]]:
         """A step's worth of events or two, with the shard of each. Predict a batch before asking for the next."""
         yield from self._take_forwarded(forget)
-        by_topic, room = defaultdict[str, list[Batch]](list), MAX_BATCH
+        by_topic, room = defaultdict[str, list[list[Message]]](list), MAX_BATCH
         for partition in self._readable():
             intake = self._intake_of(partition)
-            if room > 0 and partition.topic != self._names.inbox and not intake.has_due:
-                batches = intake.take_source(partition, room)
-                room -= sum(batch.count for batch in batches)
-                by_topic[partition.topic] += batches
-        for topic, batches in by_topic.items():
-            if batches:
-                yield self._events_to_predict(topic, records_of(batches))
-        for intake in self.intakes.values():
-            intake.move_frontier()
+            may_take = room > 0 and partition.topic != self._names.inbox and not intake.has_due
+            if may_take and (run := intake.take_source(partition, room)):
+                room -= len(run)
+                by_topic[partition.topic].append(run)
+        for topic, runs in by_topic.items():
+            yield self._events_to_predict(topic, records_of(runs))
+        self._move_frontiers()
         self.has_backlog = any(intake.has_backlog for intake in self.intakes.values())
 
     async def settle(self) -> dict[TopicPartition, int]:
@@ -95,6 +125,12 @@ class Gatherer:
             for intake in self.intakes.values():
                 intake.position.forwarded |= ends
         return {partition: offset for intake in self.intakes.values() for partition, offset in intake.settle().items()}
+
+    def _move_frontiers(self) -> None:
+        for intake in self.intakes.values():
+            intake.move_frontier()
+            if intake.is_waiting:
+                self._needs_idle_check.set()
 
     def _intake_of(self, partition: TopicPartition) -> Intake:
         return self.intakes[partition.partition % self._deployment.shards]
@@ -153,16 +189,6 @@ class Gatherer:
         if sources > 1 and len(self._settings.kafka.inputs) == 1 and self._settings.worker.trust_keys:
             return is_keyed_by_visitor(events, records.keys)
         return np.full(len(events), sources == 1)
-
-    async def _skip_lost_input(self, error: OutOfRangeError) -> None:
-        if not self._settings.worker.skip_lost_input:
-            raise TrailcastError(
-                f"{error}, so events were lost before they were read. To go on from the oldest record that is left, "
-                "start once with TRAILCAST_WORKER_SKIP_LOST_INPUT=true"
-            ) from None
-        offset = await self._deployment.cluster.offset_at(error.partition, EARLIEST)
-        log.warning("skipping lost input", extra={"lost": str(error), "offset": offset})
-        self._reader.seek(error.partition, offset)
 
 
 def _runs(numbers: Ints) -> Iterator[tuple[int, slice]]:

@@ -13,8 +13,8 @@ from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.schemas.events import Events
 from trailcast.schemas.settings.kafka import KafkaSettings
 from trailcast.schemas.state import MAX_VALUE_BYTES
+from trailcast.streams.kafka.admin import connect, explained
 from trailcast.streams.kafka.changelog import count_shards
-from trailcast.streams.kafka.clients import explained, kafka_python_options
 from trailcast.streams.kafka.topics import Names
 
 FORGET = b"forget"
@@ -56,7 +56,7 @@ def unpack(value: bytes, schema: pa.Schema) -> Events:
 def request_forget(settings: KafkaSettings, ids: Sequence[str]) -> None:
     """Ask every shard to erase these people: a user's devices may be on any of them."""
     shards, topic = count_shards(settings), Names(settings.prefix).inbox
-    with explained(settings), KafkaProducer(acks="all", **kafka_python_options(settings)) as producer:
+    with explained(settings), connect(settings, KafkaProducer, acks="all") as producer:
         requests = [
             producer.send(topic, orjson.dumps(ids[start : start + _IDS_AT_ONCE]), FORGET, partition=shard)
             for shard in range(shards)

@@ -1,21 +1,23 @@
 """One shard's input: how far it has read its sources and its inbox, and the events that wait to be put in order."""
 
-import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import orjson
-from aiokafka import TopicPartition
+from confluent_kafka import Message
+from kafka import TopicPartition
 
 from trailcast.models.arrays import Flags, Ints
 from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.schemas.events import Events, event_schema
 from trailcast.schemas.settings import Settings
 from trailcast.streams.kafka import inbox
-from trailcast.streams.kafka.fetched import Batch, records_of
+from trailcast.streams.kafka.cluster import EARLIEST, LATEST, Cluster
+from trailcast.streams.kafka.lost_input import accept_recreated, offset_after_loss
 from trailcast.streams.kafka.merge import Merge
 from trailcast.streams.kafka.position import NEVER, Position, Progress, source_name
-from trailcast.streams.kafka.reader import EARLIEST, LATEST, Cluster, Reader
+from trailcast.streams.kafka.reader import OutOfRangeError, Reader
+from trailcast.streams.kafka.records import offset_of, rows_of
 from trailcast.streams.kafka.router import Router
 from trailcast.streams.kafka.topics import Names
 from trailcast.streams.kafka.watermarks import IdleCheck, Watermarks, watermark_of
@@ -72,6 +74,7 @@ class Intake:
             self.position.start_from = next((peer.start_from for peer in started), own_choice)
             needed = await self._deployment.cluster.offset_at(self._inbox, EARLIEST)
         self._reader.seek(self._inbox, needed)
+        self._start_again_on_new_topics()
         await self.find_sources()
 
     async def find_sources(self) -> bool:
@@ -84,9 +87,26 @@ class Intake:
             name = self._all_sources[partition]
             if name not in self.position.sources:
                 self.position.sources[name] = Progress(await self._first_offset(partition))
-            self._own_sources[partition] = self.position.sources[name]
-            self._reader.seek(partition, self._own_sources[partition].offset)
+            progress = self._own_sources[partition] = self.position.sources[name]
+            progress.topic_id = progress.topic_id or self._deployment.cluster.topics[partition.topic].id
+            self._reader.seek(partition, progress.offset, progress.epoch)
         return bool(new)
+
+    async def go_on_after(self, loss: OutOfRangeError) -> None:
+        """Move to the first record that has not been read, if the settings accept the loss."""
+        wanted = self._reader.offset(loss.partition)
+        offset = await offset_after_loss(self._deployment.cluster, loss, wanted, self._settings.worker)
+        await self._reader.drop(loss.partition)
+        self._reader.seek(loss.partition, offset)
+        if progress := self._own_sources.get(loss.partition):
+            progress.offset, progress.epoch = offset, None
+        else:
+            self.position.inbox_read = min(self.position.inbox_read, offset)
+
+    @property
+    def topic_ids(self) -> set[tuple[str, str | None]]:
+        """The topics that this shard reads, each with the id that it had then."""
+        return {(partition.topic, progress.topic_id) for partition, progress in self._own_sources.items()}
 
     @property
     def source_count(self) -> int:
@@ -108,7 +128,8 @@ class Intake:
 
     @property
     def has_backlog(self) -> bool:
-        behind = (partition for partition in (self._inbox, *self._own_sources) if self._reader.lag(partition))
+        reader, partitions = self._reader, (self._inbox, *self._own_sources)
+        behind = (each for each in partitions if reader.is_ready(each) or reader.lag(each) > MAX_BATCH)
         return any(map(self.may_read, behind)) or self.has_due
 
     @property
@@ -121,10 +142,10 @@ class Intake:
             return True
         return self.router.unmerged(self._all_sources[partition]) < _EVENTS_AHEAD / len(self._all_sources)
 
-    def take_source(self, source: TopicPartition, limit: int) -> list[Batch]:
-        batches = self._reader.take(source, limit)
-        self._own_sources[source].offset = self._reader.offset(source)
-        return batches
+    def take_source(self, source: TopicPartition, limit: int) -> list[Message]:
+        messages, progress = self._reader.take(source, limit), self._own_sources[source]
+        progress.offset, progress.epoch = self._reader.offset(source), self._reader.epoch(source)
+        return messages
 
     def note_times(self, source: TopicPartition, times: Ints) -> None:
         self._own_sources[source].watermark = watermark_of(times)
@@ -140,9 +161,9 @@ class Intake:
             return Forwarded([events], work=len(events))
         taken = Forwarded()
         while taken.work < MAX_BATCH and not taken.to_forget and self._reader.is_ready(self._inbox):
-            records = records_of(self._reader.take(self._inbox, 1))
-            for offset, (key, value) in zip(records.offsets.tolist(), records.rows(), strict=True):
-                self._receive(offset, key, value, taken)
+            messages = self._reader.take(self._inbox, 1)
+            for message, (key, value) in zip(messages, rows_of(messages), strict=True):
+                self._receive(offset_of(message), key, value, taken)
         return taken
 
     def move_frontier(self) -> None:
@@ -164,12 +185,14 @@ class Intake:
         offsets = {partition: progress.offset for partition, progress in self._own_sources.items()}
         return offsets | {self._inbox: position.inbox_needed}
 
-    async def check_for_idle_sources(self) -> None:
-        """Whatever is older than the events seen so far has one idle limit to reach Kafka."""
+    @property
+    def unchecked_time(self) -> int | None:
+        """The time of the newest waiting event, unless an idle check covers it already."""
         newest = max(self.merge.newest_time, self.router.newest_unmerged_time)
-        await asyncio.sleep(self._settings.worker.idle_limit_ms / 1000)
-        ends = await self._deployment.cluster.offsets(list(self._all_sources), LATEST)
-        self._watermarks.check = IdleCheck(newest, {source_name(partition): end for partition, end in ends.items()})
+        return newest if newest > max(self._watermarks.checked_time, self._frontier) else None
+
+    def note_idle_check(self, check: IdleCheck) -> None:
+        self._watermarks.add_check(check)
 
     def _receive(self, offset: int, key: bytes, value: bytes, taken: Forwarded) -> None:
         if key.startswith(inbox.MERGE):
@@ -186,6 +209,17 @@ class Intake:
 
     def _send(self, shard: int, key: bytes, value: bytes) -> None:
         self._writer.send(self._inbox.topic, {shard: [(key, value)]})
+
+    def _start_again_on_new_topics(self) -> None:
+        """An offset in a topic that was deleted means nothing in its namesake, all of whose records are unread."""
+        for name, progress in list(self.position.sources.items()):
+            topic, _, index = name.rpartition(":")
+            facts = self._deployment.cluster.topics.get(topic)
+            if facts and progress.topic_id not in (None, facts.id):
+                accept_recreated(topic, self._settings.worker)
+                del self.position.sources[name]
+                if int(index) < facts.partitions:
+                    self.position.sources[name] = Progress(0)
 
     async def _first_offset(self, partition: TopicPartition) -> int:
         offset_at = self._deployment.cluster.offset_at

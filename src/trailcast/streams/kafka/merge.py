@@ -12,6 +12,8 @@ from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.schemas.events import Events
 from trailcast.streams.kafka.position import NEVER, Cut
 
+_TRICKLE_EVENTS, _LIVE_SPAN_MS = 64, 10_000
+
 
 @dataclass(frozen=True)
 class _Run:
@@ -59,6 +61,15 @@ class Merge:
     @property
     def newest_time(self) -> int:
         return max((int(run.times[-1]) for run in self._runs), default=NEVER)
+
+    @property
+    def is_backfill(self) -> bool:
+        """Whether many events wait, from a longer stretch of time than live ones could have come in."""
+        if self._count <= _TRICKLE_EVENTS:
+            return False
+        middles = [int(run.times[len(run) // 2]) for run in self._runs]  # which one wrong clock does not move
+        quarters = [int(run.times[3 * len(run) // 4] - run.times[len(run) // 4]) for run in self._runs]
+        return max(max(middles) - min(middles), *quarters) > _LIVE_SPAN_MS
 
     def add(self, offset: int, events: Events) -> None:
         """Hold the events of an inbox record, except those that were released before a restart."""

@@ -8,14 +8,14 @@ from kafka import KafkaAdminClient
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.clients import admin_client
+from trailcast.streams.kafka.admin import administer
 from trailcast.streams.kafka.topics import (
     DEFAULT_SHARDS,
     SAFE_REPLICAS,
     Layout,
     Names,
     Topic,
-    check_changelogs,
+    check_configs,
     ensure_topics,
     survey,
     topic_configs,
@@ -75,11 +75,12 @@ def assess(settings: KafkaSettings, *, create: bool = False) -> Needs:
     try:
         if create:
             ensure_topics(settings)
-        with admin_client(settings) as admin:
-            layout = survey(admin, settings)
-            shards, topics = layout.shards, layout.topics
-            states = {topic.name: _state(admin, settings, layout, topic) for topic in topics}
-            check_changelogs(admin, settings, layout)
+        layout = administer(settings, lambda admin: survey(admin, settings))
+        shards, topics = layout.shards, layout.topics
+        states = administer(
+            settings, lambda admin: {each.name: _state(admin, settings, layout, each) for each in topics}
+        )
+        administer(settings, lambda admin: check_configs(admin, settings, layout))
         if layout.missing:
             problem = f"{len(layout.missing)} of the topics are missing: --create, or the first worker, creates them"
     except TrailcastError as error:

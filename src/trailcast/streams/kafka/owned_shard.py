@@ -3,15 +3,15 @@
 import asyncio
 from collections.abc import Callable
 
-from aiokafka import TopicPartition
+from kafka import TopicPartition
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.state import Changes, Row
 from trailcast.streams.kafka import changelog, position
+from trailcast.streams.kafka.cluster import EARLIEST, LATEST
 from trailcast.streams.kafka.intake import Deployment
 from trailcast.streams.kafka.position import Position
 from trailcast.streams.kafka.producer import Producer
-from trailcast.streams.kafka.reader import EARLIEST, LATEST
 from trailcast.streams.kafka.shared_model import SharedModel
 from trailcast.streams.kafka.topics import Names
 from trailcast.streams.kafka.writer import Writer
@@ -25,7 +25,7 @@ class Fences:
     """Ends other workers' writers. No writer's id is used twice, so once is enough for all the shards that it wrote."""
 
     def __init__(self, deployment: Deployment) -> None:
-        self._settings = deployment.settings.kafka
+        self._settings = deployment.settings
         self._fenced: set[str] = set()
         self._fencing = asyncio.Lock()
 
@@ -45,10 +45,11 @@ class OwnedShard:
 
     async def take_over(self, writer: Writer, fences: Fences, on_progress: Callable[[], None]) -> None:
         """The steps are those of docs/exactness.md."""
+        deployment = self._deployment
         # 1. Open the shard's own transactional id, so that no earlier takeover can still succeed.
-        async with Writer(self._deployment.settings, [self._names.shard_id(self.index)]) as claimant:
+        async with Writer(deployment.settings, deployment.cluster, [self._names.shard_id(self.index)]) as claimant:
             # 2. Fence the last writer.
-            await self._follow_to_end()
+            await self._shared.catch_up([self.index])
             self.last_writers = self._known_position().writers
             for transactional_id in self.last_writers:
                 await fences.fence(transactional_id)
@@ -73,19 +74,19 @@ class OwnedShard:
             changes.local.append(self._bookmark.row)
             self.store.write(changes)
 
-    async def _follow_to_end(self) -> dict[TopicPartition, int]:
-        ends = await self._deployment.cluster.offsets(self._changelogs, LATEST)
-        await self._shared.reach(self.index, ends[TopicPartition(self._names.model_changelog, self.index)])
-        return ends
-
     def _known_position(self) -> Position:
         return self._shared.positions.get(self.index) or Position()
 
     async def _restore(self, on_progress: Callable[[], None]) -> None:
-        starts, ends = await self._deployment.cluster.offsets(self._changelogs, EARLIEST), await self._follow_to_end()
+        cluster = self._deployment.cluster
+        starts, ends = (
+            await cluster.offsets(self._changelogs, EARLIEST),
+            await cluster.offsets(self._changelogs, LATEST),
+        )
+        await self._shared.catch_up([self.index])
         spans = {partition: range(starts[partition], ends[partition]) for partition in self._changelogs}
-        known, settings = self._known_position(), self._deployment.settings.kafka
-        self._bookmark = await changelog.restore(settings, self.store, spans, known.lineage, on_progress)
+        known = self._known_position()
+        self._bookmark = await changelog.restore(cluster, self.store, spans, known.lineage, on_progress)
         stored = self.store.get("model", position.KEY)
         if not stored and next(self.store.items("users"), None):
             raise TrailcastError(

@@ -4,7 +4,7 @@ import secrets
 from typing import NamedTuple
 
 import msgspec
-from aiokafka import TopicPartition
+from kafka import TopicPartition
 from msgspec import Struct, field
 
 from trailcast.schemas.metrics import Totals
@@ -21,6 +21,9 @@ class Progress(Struct):
     offset: int
     watermark: int = NEVER
     """The event time that it has reached."""
+    epoch: int | None = None
+    """The leader epoch just before the offset."""
+    topic_id: str | None = None
 
 
 class Cut(NamedTuple):

@@ -1,145 +1,193 @@
-"""One transactional producer. Only this module reaches inside aiokafka's."""
+"""One transactional producer of librdkafka's, with its blocking calls kept off the event loop."""
 
-import asyncio
 import contextlib
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from itertools import repeat
+from typing import NamedTuple, Self, TypeVar
 
-from aiokafka import AIOKafkaProducer, TopicPartition, errors
-from aiokafka.producer import sender
-from aiokafka.producer.transaction_manager import TransactionManager
+import confluent_kafka
+from confluent_kafka import KafkaError, KafkaException, Message
+from kafka import TopicPartition
 
 from trailcast.errors import TrailcastError
-from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.clients import aiokafka_options
-from trailcast.streams.kafka.record_batch import RecordBatch
+from trailcast.schemas.settings import Settings
+from trailcast.streams.kafka.clients import librdkafka_options, off_loop
+from trailcast.streams.kafka.topics import MAX_BATCH_BYTES
+from trailcast.streams.kafka.trouble import explain_refusal, passing_failure
 
-# A transaction cannot begin until the broker has finished the last. aiokafka would ask again only after 20 ms.
-sender.BACKOFF_OVERRIDE = 0.005
+Result = TypeVar("Result")
 
 TIMEOUT_SECONDS = 45
 """Generous, because a dead worker's transaction ends as soon as it is fenced."""
-_RETRY_MS = 10
-_ABORT_SECONDS = 1
-_TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
-_FORBIDDEN = (
-    errors.TopicAuthorizationFailedError,
-    errors.GroupAuthorizationFailedError,
-    errors.TransactionalIdAuthorizationFailed,
-)
+_CALL_SECONDS = 1.0
+"""A blocking call is made again and again with this timeout, so that it can be given up."""
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+_EXPIRED = (KafkaError.INVALID_PRODUCER_ID_MAPPING, KafkaError.UNKNOWN_PRODUCER_ID)
+_OPTIONS = {
+    "linger.ms": 2,
+    "message.max.bytes": MAX_BATCH_BYTES,
+    "batch.size": MAX_BATCH_BYTES,
+    "batch.num.messages": 100_000,
+    "retry.backoff.ms": 20,
+    # A transaction's size is bounded by its time, so the queue needs no bound of its own.
+    "queue.buffering.max.messages": 0,
+    "queue.buffering.max.kbytes": 2**31 - 1,
+}
 
 
-class _Transactions(TransactionManager):  # type: ignore[misc]
-    def increment_sequence_number(self, tp: TopicPartition, increment: int) -> None:
-        """After 2**31 records Kafka counts on from zero. aiokafka would go negative, and be refused."""
-        self._sequence_numbers[tp] = (self._sequence_numbers[tp] + increment) % 2**31
+class Batch(NamedTuple):
+    """Records for one partition."""
+
+    partition: TopicPartition
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes | None]
+
+
+class GroupOffsets(NamedTuple):
+    offsets: Mapping[TopicPartition, int]
+    group_metadata: object
 
 
 class Producer:
-    """Entering it fences the last with the same id, and aborts what that left open. After any failure, leave it."""
+    """Entering it fences the last with the same id, and aborts what that left open. After any failure, leave it.
 
-    def __init__(self, settings: KafkaSettings, transactional_id: str, timeout_seconds: int = TIMEOUT_SECONDS) -> None:
-        self._producer = AIOKafkaProducer(
-            client_id=settings.prefix,
-            transactional_id=transactional_id,
-            transaction_timeout_ms=timeout_seconds * 1000,
-            retry_backoff_ms=_RETRY_MS,
-            **aiokafka_options(settings),
-        )
-        self._transactions = self._producer._txn_manager
-        self._transactions.__class__ = _Transactions
-        self.unconfirmed: list[tuple[TopicPartition, int, asyncio.Future[Any]]] = []
+    Brokers forget an id that has long been idle, and with it any fencing. The producer then takes its id anew, and
+    goes on only if `check_ownership` does not raise.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        transactional_id: str,
+        timeout_seconds: int = TIMEOUT_SECONDS,
+        check_ownership: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        self._options = librdkafka_options(settings.kafka) | _OPTIONS
+        self._options["transactional.id"] = transactional_id
+        self._options["transaction.timeout.ms"] = timeout_seconds * 1000
+        self._options["compression.type"] = settings.worker.compression
+        self._check_ownership = check_ownership
+        self._is_open = self._has_confirmed = False
+        self._reports = _Reports()
+        self.unconfirmed: list[Batch] = []
 
     async def __aenter__(self) -> Self:
+        self._producer = await off_loop(confluent_kafka.Producer, self._options)
         try:
-            await self._producer.start()
+            await _until_answered(self._producer.init_transactions)
         except BaseException as error:
             await self.__aexit__(type(error), error)
             raise
         return self
 
     async def __aexit__(self, _: object, error: BaseException | None, *__: object) -> None:
-        await self._close()
+        if self._is_open:  # so that readers need not wait for its timeout
+            with contextlib.suppress(KafkaException):
+                await _call(self._producer.abort_transaction)
+        del self._producer  # `close` would wait for a broker that is gone
         if error:
             explain_refusal(error)
 
-    async def count_partitions(self, topics: Sequence[str]) -> dict[str, int]:
-        await self._producer.client.set_topics(topics)
-        return {topic: len(await self._producer.partitions_for(topic)) for topic in topics}
+    def send(self, batch: Batch) -> None:
+        """Add records to the transaction, which begins with the first. A failure shows in `confirm`."""
+        self.unconfirmed.append(batch)
+        (topic, index), produce = batch.partition, self._producer.produce
+        try:
+            self._begin()
+            deque(map(produce, repeat(topic), batch.values[:-1], batch.keys, repeat(index)), maxlen=0)
+            produce(topic, batch.values[-1], batch.keys[-1], index, self._reports.note)
+        except KafkaException as failure:
+            self._reports.note_failure(topic, failure.args[0])
 
-    @property
-    def is_open(self) -> bool:
-        return bool(self._transactions.is_in_transaction())
-
-    async def begin(self, partitions: Iterable[TopicPartition] = ()) -> None:
-        """Open a transaction, unless one is open. It must then be committed, even if it stays empty.
-
-        A partition must be announced before it is written. Doing so now for these spares round trips later.
-        """
-        self._raise_failure()
-        if not self.is_open:
-            await self._producer.begin_transaction()
-            for partition in partitions:
-                self._transactions.maybe_add_partition_to_txn(partition)
-
-    async def send(self, unsent: Mapping[TopicPartition, deque[RecordBatch]]) -> None:
-        """Take the batches. That waits while earlier ones for the same partition have not left."""
-        while waiting := [(partition, batches) for partition, batches in unsent.items() if batches]:
-            await self.begin()
-            for partition, batches in waiting:
-                batch = batches.popleft()
-                sent = await self._producer.send_batch(batch, partition.topic, partition=partition.partition)
-                self.unconfirmed.append((partition, batch.record_count(), sent))
-
-    async def confirm(self) -> dict[TopicPartition, int]:
+    async def confirm(self, offsets: GroupOffsets | None = None) -> dict[TopicPartition, int]:
         """Wait until the broker has every record, and return the offset after the last in each partition."""
-        ends = {}
-        for partition, count, sent in self.unconfirmed:
-            try:
-                first = (await self._unless_failed(sent)).offset
-            except _TOO_LARGE:
-                raise TrailcastError(
-                    f"topic {partition.topic} refuses a batch as too large: its max.message.bytes must be 1 MB or more"
-                ) from None
-            if first >= 0:  # the broker may have forgotten where a repeated batch went
-                ends[partition] = first + count
+        try:
+            await self._flush(offsets)
+        except KafkaException as failure:
+            if failure.args[0].code() not in _EXPIRED or self._has_confirmed or not self._check_ownership:
+                raise
+            await _until_answered(self._producer.abort_transaction)
+            await self._check_ownership()
+            batches, self.unconfirmed, self._is_open, self._reports = self.unconfirmed, [], False, _Reports()
+            for batch in batches:
+                self.send(batch)
+            await self._flush(offsets)
+        self._has_confirmed |= bool(self.unconfirmed or offsets)
         self.unconfirmed = []
-        return ends
+        return self._reports.ends
 
-    async def commit(self, group: str, offsets: Mapping[TopicPartition, int] | None) -> None:
-        await self.begin()
-        if offsets:
-            await self._producer.send_offsets_to_transaction(dict(offsets), group)
-        await self.confirm()  # aiokafka would commit even after a failed send
-        self._raise_failure()
-        await self._producer.commit_transaction()
+    async def commit(self) -> None:
+        """Call `confirm` first."""
+        if self._is_open:
+            await _until_answered(self._producer.commit_transaction)
+        self._is_open = self._has_confirmed = False
+        self._reports = _Reports()
 
-    async def _unless_failed(self, sent: asyncio.Future[Any]) -> Any:
-        """A send is never answered if its partition could not join the transaction."""
-        if not sent.done():
-            ended = self._transactions.wait_for_transaction_end()
-            await asyncio.wait([sent, ended], return_when=asyncio.FIRST_COMPLETED)
-            self._raise_failure()
-        return await sent
+    def _begin(self) -> None:
+        if not self._is_open:
+            self._producer.begin_transaction()
+            self._is_open = True
 
-    def _raise_failure(self) -> None:
-        """aiokafka would only complain that there is no transaction."""
-        if (ended := self._transactions.wait_for_transaction_end()) and ended.done():
-            ended.result()
+    async def _flush(self, offsets: GroupOffsets | None) -> None:
+        while len(self._producer) and await _call(self._producer.flush):
+            pass
+        if self._reports.failures:
+            raise self._first_cause()
+        if offsets and offsets.offsets:
+            self._begin()
+            positions = [
+                confluent_kafka.TopicPartition(topic, index, at) for (topic, index), at in offsets.offsets.items()
+            ]
+            await _until_answered(
+                partial(self._producer.send_offsets_to_transaction, positions, offsets.group_metadata)
+            )
 
-    async def _close(self) -> None:
-        """`AIOKafkaProducer.stop` would wait for ever on a broker that is gone."""
-        if self.is_open:  # so that readers need not wait for its timeout
-            with contextlib.suppress(errors.KafkaError, TimeoutError):
-                await asyncio.wait_for(self._producer.abort_transaction(), _ABORT_SECONDS)
-        self._producer._closed = True
-        while (task := self._producer._sender.sender_task) and task.cancel():
-            await asyncio.sleep(0)
-        await self._producer.client.close()
+    def _first_cause(self) -> Exception:
+        """One failure makes all later records fail. Asked to begin again, librdkafka reports the one that it had."""
+        topic, cause = next(iter(self._reports.failures.items()))
+        try:
+            self._producer.begin_transaction()
+        except KafkaException as refusal:
+            cause = cause if refusal.args[0].code() == KafkaError._STATE else refusal.args[0]
+        if cause.code() not in _TOO_LARGE:
+            return KafkaException(cause)
+        topic = next(
+            (each.partition.topic for each in self.unconfirmed if f" {each.partition.topic} " in cause.str()), topic
+        )
+        return TrailcastError(f"topic {topic} refuses a batch as too large: its max.message.bytes must be 1 MB or more")
 
 
-def explain_refusal(error: BaseException) -> None:
-    """Raise a missing permission as the user's mistake: trying again would not help."""
-    if isinstance(error, _FORBIDDEN):
-        raise TrailcastError(f"Kafka refused: {error}. `trailcast topics` lists the ACLs") from None
+class _Reports:
+    """What became of the last record of each batch. A partition takes its records in order, so that stands for all."""
+
+    def __init__(self) -> None:
+        self.ends: dict[TopicPartition, int] = {}
+        self.failures: dict[str, KafkaError] = {}
+
+    def note(self, error: KafkaError | None, message: Message) -> None:
+        if error is not None:
+            self.note_failure(message.topic() or "", error)
+        elif (offset := message.offset()) is not None and offset >= 0:  # a repeated batch may not get one
+            self.ends[TopicPartition(message.topic(), message.partition())] = offset + 1
+
+    def note_failure(self, topic: str, error: KafkaError) -> None:
+        self.failures.setdefault(topic, error)
+
+
+async def _call(call: Callable[[float], Result]) -> Result:
+    try:
+        return await off_loop(call, _CALL_SECONDS)
+    except SystemError as garbled:  # confluent-kafka mishandles a fatal error that comes among delivery reports
+        cause = garbled.__cause__
+        raise cause if isinstance(cause, KafkaException) else passing_failure("a producer has been fenced") from None
+
+
+async def _until_answered(call: Callable[[float], None]) -> None:
+    while True:
+        try:
+            return await _call(call)
+        except KafkaException as failure:
+            if not failure.args[0].retriable():
+                raise

@@ -1,146 +1,130 @@
-"""Reads committed records from chosen partitions, a batch at a time.
-
-aiokafka's consumer builds an object for each record that costs more than a prediction. So this module, and no other,
-uses the layer below it: the client that sends requests.
-"""
+"""Reads committed records from chosen partitions, many at a time, through librdkafka's consumer."""
 
 import asyncio
+import contextlib
+import re
 import time
-from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any, Self
+from itertools import compress, count, groupby, repeat
+from operator import is_not
+from typing import Self, cast
 
-from aiokafka import AIOKafkaClient, TopicPartition, errors
-from aiokafka.protocol.fetch import FetchRequest
-from aiokafka.protocol.offset import OffsetRequest
+import confluent_kafka
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message
+from kafka import TopicPartition
 
 from trailcast.errors import TrailcastError
-from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.clients import aiokafka_options
-from trailcast.streams.kafka.fetched import Batch, batches_in
+from trailcast.streams.kafka.clients import librdkafka_options, off_loop
+from trailcast.streams.kafka.cluster import LATEST, Cluster
+from trailcast.streams.kafka.records import offset_of
+from trailcast.streams.kafka.topics import Names
+from trailcast.streams.kafka.trouble import explain_refusal
 
-EARLIEST, LATEST = -2, -1
+_RECORDS_AT_ONCE = 8192
+_WAIT_SECONDS = 0.25
+"""The longest that a thread waits for a record, and so the longest that closing waits for the thread."""
+_ENDS_EVERY_SECONDS = 1.0
+_DIVERGENCE = re.compile(r"truncation detected.* broker end offset is (\d+)")  # the error has no field for it
+_UNREADABLE = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
+_OPTIONS = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "error",
+    "isolation.level": "read_committed",
+    "check.crcs": True,
+    "fetch.max.bytes": 8 << 20,
+    "queued.max.messages.kbytes": 16 << 10,
+    "fetch.queue.backoff.ms": 5,  # by default a full queue stops all fetching for a second
+    "fetch.error.backoff.ms": 100,
+}
 
-_CONSUMER = -1  # the replica id of a client that is no broker
-_PARTITION_BYTES, _FETCH_BYTES = 2 * 2**20, 8 * 2**20
-_TAKE_BYTES = 8 * 2**20  # once decompressed
-_LONG_POLL_MS, _SHORT_POLL_MS = 500, 25
-_RETRY_SECONDS = 0.2
-_METADATA_AGE_MS = 5000  # so that added partitions are soon noticed
 
+class OutOfRangeError(KafkaException):
+    """The log does not continue from the offset that was asked for."""
 
-class OutOfRangeError(TrailcastError):
-    """The log does not hold the offset that was asked for."""
-
-    def __init__(self, partition: TopicPartition, offset: int) -> None:
-        super().__init__(f"topic {partition.topic}, partition {partition.partition}, no longer has offset {offset}")
-        self.partition = partition
-
-
-class Cluster:
-    """Looks up partitions and offsets. Requests on one connection are answered in turn, so keep fetches off it."""
-
-    def __init__(self, settings: KafkaSettings, topics: Iterable[str]) -> None:
-        self._topics = list(topics)
-        self.client = AIOKafkaClient(
-            client_id=settings.prefix, metadata_max_age_ms=_METADATA_AGE_MS, **aiokafka_options(settings)
-        )
-
-    async def __aenter__(self) -> Self:
-        try:
-            await self.client.bootstrap()
-            await self.client.set_topics(self._topics)
-        except BaseException:
-            await self.client.close()
-            raise
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.client.close()
-
-    def partitions(self, topic: str) -> list[TopicPartition]:
-        return [TopicPartition(topic, index) for index in sorted(self.client.cluster.partitions_for_topic(topic) or ())]
-
-    async def offsets(self, partitions: Iterable[TopicPartition], at: int) -> dict[TopicPartition, int]:
-        """Each partition's first committed offset at or after a time, or at `EARLIEST` or `LATEST`; -1 for none."""
-        found: dict[TopicPartition, int] = {}
-        wanted = list(partitions)
-        while missing := [partition for partition in wanted if partition not in found]:
-            broker = self.leader_of(missing[0])
-            asked = [partition for partition in missing if self.leader_of(partition) == broker]
-            topics = _by_topic((partition, (at,)) for partition in asked)
-            for partition, (code, _, offset) in await self.ask(broker, OffsetRequest(_CONSUMER, True, topics)):
-                if _is_answered(partition, code):
-                    found[partition] = offset
-            if not found.keys() >= set(asked):
-                await self.back_off()
-        return {partition: found[partition] for partition in wanted}
-
-    async def offset_at(self, partition: TopicPartition, at: int) -> int:
-        return (await self.offsets([partition], at))[partition]
-
-    def leader_of(self, partition: TopicPartition) -> int:
-        leader = self.client.cluster.leader_for_partition(partition)
-        return -1 if leader is None else int(leader)
-
-    async def ask(self, broker: int, request: Any) -> list[tuple[TopicPartition, list[Any]]]:
-        """The broker's answer for each partition; none if it cannot be reached."""
-        try:
-            topics = (await self.client.send(broker, request)).topics if broker != -1 else ()
-        except errors.KafkaError as error:
-            if error.retriable:
-                return []
-            raise
-        return [(TopicPartition(topic, index), answer) for topic, answers in topics for index, *answer in answers]
-
-    async def back_off(self) -> None:
-        self.client.force_metadata_update()
-        await asyncio.sleep(_RETRY_SECONDS)
+    def __init__(self, partition: TopicPartition, cut_at: int | None) -> None:
+        reason = f"topic {partition.topic}, partition {partition.partition}, does not continue where it was left"
+        super().__init__(KafkaError(KafkaError.OFFSET_OUT_OF_RANGE, reason))
+        self.partition, self.cut_at = partition, cut_at
+        """Where the log was cut back to, if its leader epochs show that."""
 
 
 @dataclass
 class _Cursor:
     offset: int
     """Of the next record to hand out."""
+    epoch: int | None
+    """The leader epoch just before that, by which a broker can tell whether the log has since been cut back."""
     fetched: int
+    fetched_epoch: int | None
+    messages: list[Message] = field(default_factory=list)
     end: int = -1
-    """Where the committed log ended at the last fetch."""
-    batches: deque[Batch] = field(default_factory=deque)
-    """Fetched, and still compressed."""
-    previous_fetch: int = 0
-    heard_at: float = field(default_factory=time.monotonic)
-
-    @property
-    def needs_fetch(self) -> bool:
-        """One fetch is read ahead, in a backlog."""
-        return self.offset == self.fetched or (self.offset >= self.previous_fetch and self.fetched < self.end)
+    """Where the committed log was last known to end."""
+    is_assigned: bool = False
+    has_answered: bool = False
+    """Since it was last assigned. Until then, the consumer's position may be that of an earlier assignment."""
+    fetched_end: int = -1
+    """Where a fetch last found nothing more."""
 
 
-class Reader(Cluster):
-    """`fill` fetches, in the background too; `take` hands out what has come."""
+class Reader:
+    """`fill` collects what librdkafka has fetched in the background, and `take` hands it out.
 
-    def __init__(self, settings: KafkaSettings, topics: Iterable[str]) -> None:
-        super().__init__(settings, topics)
+    The end of a partition is noticed, and a new partition is fetched, only after up to `long_poll_ms`.
+    """
+
+    def __init__(self, cluster: Cluster, long_poll_ms: int = 100) -> None:
+        self._cluster, self._long_poll_ms = cluster, long_poll_ms
         self._cursors: dict[TopicPartition, _Cursor] = {}
-        self._fetches: dict[int, asyncio.Task[None]] = {}
+        self._waiting: asyncio.Future[Message | None] | None = None
+        self._failures: dict[TopicPartition, Exception] = {}
+        self._heard_at = time.monotonic()
+
+    async def __aenter__(self) -> Self:
+        settings = self._cluster.settings
+        own = {"group.id": Names(settings.prefix).group, "fetch.wait.max.ms": self._long_poll_ms}  # it never joins
+        self._consumer = await off_loop(Consumer, librdkafka_options(settings) | _OPTIONS | own)
+        self._watching = asyncio.create_task(self._watch_ends())
+        return self
 
     async def __aexit__(self, *_: object) -> None:
-        for fetch in self._fetches.values():
-            fetch.cancel()
-        await asyncio.gather(*self._fetches.values(), return_exceptions=True)
-        await super().__aexit__()
+        self._watching.cancel()
+        if self._waiting:
+            with contextlib.suppress(KafkaException):
+                await self._waiting
+        await off_loop(self._consumer.close)
 
-    def seek(self, partition: TopicPartition, offset: int) -> None:
+    @property
+    def group_metadata(self) -> object:
+        """What a transaction needs in order to commit offsets for the group."""
+        return self._consumer.consumer_group_metadata()
+
+    def seek(self, partition: TopicPartition, offset: int, epoch: int | None = None) -> None:
         """Read this partition too, from this offset."""
-        self._cursors[partition] = _Cursor(offset, offset)
+        self._cursors[partition] = _Cursor(offset, epoch, offset, epoch)
+
+    async def drop(self, partition: TopicPartition) -> None:
+        """Stop reading a partition, and discard what has not been taken."""
+        await self._collect(None)
+        self._unassign(partition)
+        self._failures.pop(partition, None)
+        del self._cursors[partition]
 
     def offset(self, partition: TopicPartition) -> int:
         return self._cursors[partition].offset
 
+    def epoch(self, partition: TopicPartition) -> int | None:
+        return self._cursors[partition].epoch
+
     def lag(self, partition: TopicPartition) -> int:
         cursor = self._cursors[partition]
-        return max(cursor.end - cursor.offset, 0)
+        return max(cursor.end, cursor.fetched) - cursor.offset
+
+    def is_at_end(self, partition: TopicPartition) -> bool:
+        """Whether all has been taken, up to where a fetch found the committed log to end."""
+        return self._cursors[partition].offset == self._cursors[partition].fetched_end
 
     def is_ready(self, partition: TopicPartition) -> bool:
         """Whether it has something to take."""
@@ -149,91 +133,115 @@ class Reader(Cluster):
     @property
     def ready(self) -> list[TopicPartition]:
         """First, the partition that has waited longest."""
-        return sorted(filter(self.is_ready, self._cursors), key=lambda partition: self._cursors[partition].heard_at)
+        return list(filter(self.is_ready, self._cursors))
 
     @property
     def silence(self) -> float:
-        """The longest that a partition has gone without an answer, in seconds."""
-        now = time.monotonic()
-        return max((now - each.heard_at for each in self._cursors.values() if each.offset == each.fetched), default=0)
+        """The seconds since the leaders of all partitions last answered."""
+        return time.monotonic() - self._heard_at
 
-    async def fill(self, timeout: float) -> None:
-        """Ask each broker for more, and wait up to `timeout` seconds for the first answer."""
-        self._check_fetches()
-        by_broker = defaultdict(list)
-        for partition, cursor in self._cursors.items():
-            by_broker[self.leader_of(partition)].append((partition, cursor))
-        for broker, cursors in by_broker.items():
-            wanted = [(partition, cursor) for partition, cursor in cursors if cursor.needs_fetch]
-            if wanted and broker not in self._fetches:
-                # A partition that is left out must not wait long for the next request.
-                patience = _LONG_POLL_MS if len(wanted) == len(cursors) else _SHORT_POLL_MS
-                self._fetches[broker] = asyncio.create_task(self._fetch(broker, dict(wanted), patience))
-        if timeout > 0 and self._fetches:
-            await asyncio.wait(self._fetches.values(), timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    async def fill(self, timeout: float, held: Collection[TopicPartition] = ()) -> None:
+        """Wait up to `timeout` seconds for records. Nothing more is fetched for the `held` partitions."""
+        if self._watching.done():
+            self._watching.result()
+        self._assign_all_but(held)
+        wanted = _RECORDS_AT_ONCE - sum(len(each.messages) for each in self._cursors.values() if each.is_assigned)
+        has_news = not self._waiting and wanted > 0 and self._receive(self._consumer.consume(wanted, 0))
+        if not self._waiting and not has_news and timeout > 0:
+            self._waiting = off_loop(self._consumer.poll, _WAIT_SECONDS)
+        await self._collect(max(timeout, 0))
+        for partition, failure in self._failures.items():
+            if not self.is_ready(partition):
+                raise failure
+
+    def take(self, partition: TopicPartition, limit: int) -> list[Message]:
+        """Up to `limit` records. There may be none, where only the markers of transactions were passed."""
+        cursor = self._cursors[partition] = self._cursors.pop(partition)  # to the back of the queue
+        taken, cursor.messages = cursor.messages[:limit], cursor.messages[limit:]
+        if cursor.messages:
+            cursor.offset, cursor.epoch = offset_of(taken[-1]) + 1, taken[-1].leader_epoch()
         else:
-            await asyncio.sleep(timeout)
-
-    def take(self, partition: TopicPartition, limit: int) -> list[Batch]:
-        """Whole batches, until they hold `limit` records. There may be none, where only markers were passed."""
-        cursor, taken, room = self._cursors[partition], [], _TAKE_BYTES
-        while cursor.batches and limit > 0 and room > 0:
-            taken.append(batch := cursor.batches.popleft().decompressed())
-            limit, room = limit - batch.count, room - len(batch.payload)
-        cursor.offset = taken[-1].next_offset if cursor.batches else cursor.fetched
-        cursor.heard_at = time.monotonic()
+            cursor.offset, cursor.epoch = cursor.fetched, cursor.fetched_epoch
         return taken
 
-    def _check_fetches(self) -> None:
-        for broker in [broker for broker, fetch in self._fetches.items() if fetch.done()]:
-            self._fetches.pop(broker).result()
+    async def _collect(self, timeout: float | None) -> None:
+        """Take the record for which a thread has been waiting, and all that came with it."""
+        if self._waiting and not self._waiting.done():
+            await asyncio.wait([self._waiting], timeout=timeout)
+        if self._waiting and self._waiting.done():
+            first, self._waiting = self._waiting.result(), None
+            self._receive(([] if first is None else [first]) + self._consumer.consume(_RECORDS_AT_ONCE, 0))
 
-    async def _fetch(self, broker: int, cursors: dict[TopicPartition, _Cursor], patience_ms: int) -> None:
-        asked = {partition: cursor.fetched for partition, cursor in cursors.items()}
-        # The broker fills its answer in the order asked, so whoever has waited longest goes first.
-        in_turn = sorted(cursors, key=lambda partition: cursors[partition].heard_at)
-        topics = _by_topic((partition, (asked[partition], _PARTITION_BYTES)) for partition in in_turn)
-        request = FetchRequest(patience_ms, 1, _FETCH_BYTES, True, topics)
-        for partition, (code, *answer) in await self.ask(broker, request):
-            if errors.for_code(code) is errors.OffsetOutOfRangeError:
-                raise OutOfRangeError(partition, asked[partition])
-            # Should the partition have moved, its new leader may have answered first.
-            if _is_answered(partition, code) and cursors[partition].fetched == asked.pop(partition):
-                _receive(partition, cursors[partition], *answer)
-        if asked:
-            await self.back_off()
+    def _assign_all_but(self, held: Collection[TopicPartition]) -> None:
+        """A record that a thread is just receiving would outlive a change, so changes wait for the thread."""
+        if self._waiting:
+            return
+        for partition in held:
+            self._unassign(partition)
+        if new := {key: each for key, each in self._cursors.items() if not each.is_assigned and key not in held}:
+            self._consumer.incremental_assign([_position(partition, cursor) for partition, cursor in new.items()])
+            for cursor in new.values():
+                cursor.is_assigned, cursor.has_answered = True, False
+
+    def _unassign(self, partition: TopicPartition) -> None:
+        if self._cursors[partition].is_assigned:
+            self._consumer.incremental_unassign([confluent_kafka.TopicPartition(*partition)])
+            self._cursors[partition].is_assigned = False
+
+    def _receive(self, messages: list[Message]) -> bool:
+        """Returns whether any partition has something new to take. No loop in Python goes over each record."""
+        before, start = sum(cursor.fetched for cursor in self._cursors.values()), 0
+        for event in compress(count(), map(is_not, map(Message.error, messages), repeat(None))):
+            self._note_records(messages[start:event])
+            self._note_event(messages[event])
+            start = event + 1
+        self._note_records(messages[start:])
+        self._pass_markers()
+        return sum(cursor.fetched for cursor in self._cursors.values()) > before
+
+    def _note_records(self, records: list[Message]) -> None:
+        for topic, of_topic in groupby(records, Message.topic):
+            for index, run in groupby(of_topic, Message.partition):
+                cursor = self._cursors[TopicPartition(topic, index)]
+                cursor.messages += run
+                cursor.fetched, cursor.fetched_epoch = offset_of(last := cursor.messages[-1]) + 1, last.leader_epoch()
+                cursor.has_answered = True
+
+    def _note_event(self, event: Message) -> None:
+        """librdkafka itself retries after any error that is not named here."""
+        partition, error = TopicPartition(event.topic(), event.partition()), cast(KafkaError, event.error())
+        explain_refusal(KafkaException(error))
+        if (cursor := self._cursors.get(partition)) is None:
+            return
+        if error.code() == KafkaError._PARTITION_EOF:
+            cursor.has_answered, cursor.fetched_end = True, offset_of(event)
+        elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
+            cut = _DIVERGENCE.search(error.str())
+            self._failures[partition] = OutOfRangeError(partition, int(cut[1]) if cut else None)
+        elif error.code() in _UNREADABLE:
+            place = f"topic {partition.topic}, partition {partition.partition}, offset {cursor.fetched}"
+            self._failures[partition] = TrailcastError(f"cannot read {place}: {error.str()}")
+
+    def _pass_markers(self) -> None:
+        """The markers of transactions take up offsets, and show only in the consumer's position."""
+        answering = {key: each for key, each in self._cursors.items() if each.is_assigned and each.has_answered}
+        positions = self._consumer.position([confluent_kafka.TopicPartition(*partition) for partition in answering])
+        for cursor, position in zip(answering.values(), positions, strict=True):
+            if position.offset > cursor.fetched:
+                cursor.fetched, cursor.fetched_epoch = position.offset, position.leader_epoch
+            if cursor.fetched_end > cursor.fetched:  # compaction has removed the last records
+                cursor.fetched, cursor.fetched_epoch = cursor.fetched_end, None
+
+    async def _watch_ends(self) -> None:
+        """librdkafka says neither how far behind it is, nor whether its empty fetches are answered."""
+        while True:
+            await asyncio.sleep(_ENDS_EVERY_SECONDS)
+            for partition, end in (await self._cluster.offsets(self._cursors, LATEST)).items():
+                if partition in self._cursors:
+                    self._cursors[partition].end = end
+            self._heard_at = time.monotonic()
 
 
-def _by_topic(entries: Iterable[tuple[TopicPartition, tuple[int, ...]]]) -> list[tuple[str, list[tuple[int, ...]]]]:
-    topics = defaultdict(list)
-    for partition, fields in entries:
-        topics[partition.topic].append((partition.partition, *fields))
-    return list(topics.items())
-
-
-def _receive(
-    partition: TopicPartition, cursor: _Cursor, _high_watermark: int, end: int, _start: int, aborted: Any, *rest: Any
-) -> None:
-    cursor.end, cursor.heard_at = end, time.monotonic()
-    if data := rest[-1]:
-        cursor.previous_fetch = cursor.fetched
-        starts = deque(sorted((offset, producer) for producer, offset in aborted or ()))
-        aborting = set()
-        for batch in batches_in(data, partition, cursor.fetched):
-            while starts and starts[0][0] < batch.next_offset:
-                aborting.add(starts.popleft()[1])
-            if batch.is_control:
-                aborting.discard(batch.producer)
-            elif not (batch.producer in aborting and batch.is_transactional):
-                cursor.batches.append(batch)
-            cursor.fetched = batch.next_offset
-
-
-def _is_answered(partition: TopicPartition, code: int) -> bool:
-    """False if asking again may help."""
-    error = errors.for_code(code)
-    if error is errors.TopicAuthorizationFailedError:
-        raise TrailcastError(f"not allowed to read topic {partition.topic}: `trailcast topics` lists the ACLs")
-    if error is not errors.NoError and not error.retriable:
-        raise error(partition)
-    return error is errors.NoError
+def _position(partition: TopicPartition, cursor: _Cursor) -> confluent_kafka.TopicPartition:
+    epoch = -1 if cursor.fetched_epoch is None else cursor.fetched_epoch
+    return confluent_kafka.TopicPartition(partition.topic, partition.partition, cursor.fetched, leader_epoch=epoch)

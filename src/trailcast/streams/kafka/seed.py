@@ -3,18 +3,21 @@
 import asyncio
 from pathlib import Path
 
-from aiokafka.errors import KafkaError
+from confluent_kafka import KafkaException
 
 from trailcast.errors import TrailcastError
 from trailcast.pipeline import seed
 from trailcast.schemas.settings import Settings
 from trailcast.schemas.state import Changes
 from trailcast.streams.folders import existing_store
-from trailcast.streams.kafka.changelog import model_tables
+from trailcast.streams.kafka.admin import FAILOVER_SECONDS
+from trailcast.streams.kafka.changelog import read_tables
+from trailcast.streams.kafka.cluster import Cluster
 from trailcast.streams.kafka.owned_shard import LEADER
 from trailcast.streams.kafka.partitioner import shard_of
 from trailcast.streams.kafka.position import Position
 from trailcast.streams.kafka.topics import Names, ensure_topics
+from trailcast.streams.kafka.trouble import describe, recent_trouble
 from trailcast.streams.kafka.writer import Writer
 from trailcast.streams.store import Store
 
@@ -26,28 +29,36 @@ def seed_deployment(settings: Settings, state: Path) -> int:
     with Store(existing_store(state)) as store:
         try:
             return asyncio.run(_write(settings, store, ensure_topics(settings.kafka)))
-        except KafkaError as error:
-            raise TrailcastError(f"nothing was seeded, as Kafka failed or a worker started: {error}") from None
+        except KafkaException as error:
+            raise TrailcastError(
+                f"nothing was seeded, as Kafka failed or a worker started: {describe(error)}"
+            ) from None
+        except TimeoutError:
+            raise TrailcastError(f"seeding did not end within {_TIMEOUT_SECONDS} s: {recent_trouble()}") from None
 
 
 async def _write(settings: Settings, store: Store, shards: int) -> int:
-    await _refuse_existing_state(settings)  # before fencing a running worker
-    history_end = seed.history_end(store)
-    # Under the leader's transactional id, this and the first worker cannot both commit.
-    async with Writer(settings, [Names(settings.kafka.prefix).shard_id(LEADER)], _TIMEOUT_SECONDS) as writer:
-        await _refuse_existing_state(settings)
-        for shard, changes in seed.split(store, shards, shard_of):
-            writer.send_changes({shard: changes})
-            await writer.flush()
-        for shard in range(shards):
-            position = Position(history_end=history_end)
-            writer.send_changes({shard: Changes(model=[position.row])})
-        await writer.commit()
+    names, history_end = Names(settings.kafka.prefix), seed.history_end(store)
+    async with (
+        asyncio.timeout(_TIMEOUT_SECONDS),
+        Cluster(settings.kafka, names.changelogs, FAILOVER_SECONDS) as cluster,
+    ):
+        await _refuse_existing_state(cluster)  # before fencing a running worker
+        # Under the leader's transactional id, this and the first worker cannot both commit.
+        async with Writer(settings, cluster, [names.shard_id(LEADER)], _TIMEOUT_SECONDS) as writer:
+            await _refuse_existing_state(cluster)
+            for shard, changes in seed.split(store, shards, shard_of):
+                writer.send_changes({shard: changes})
+                await writer.confirm()
+            for shard in range(shards):
+                position = Position(history_end=history_end)
+                writer.send_changes({shard: Changes(model=[position.row])})
+            await writer.commit()
     return history_end
 
 
-async def _refuse_existing_state(settings: Settings) -> None:
-    if any(await model_tables(settings.kafka)):
+async def _refuse_existing_state(cluster: Cluster) -> None:
+    if any([table async for _, table, _ in read_tables(cluster)]):
         raise TrailcastError(
-            f"the deployment {settings.kafka.prefix} already has state: seed a new one, with another kafka.prefix"
+            f"the deployment {cluster.settings.prefix} already has state: seed a new one, with another kafka.prefix"
         )

@@ -1,50 +1,55 @@
 """Produces events to the input topic, each on its visitor's partition."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import TypeAlias
 
 import pyarrow as pa
 from kafka import KafkaProducer
+from kafka.errors import KafkaError, MessageSizeTooLargeError, UnknownError
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.batch_producer import BatchProducer, Record
-from trailcast.streams.kafka.clients import explained, kafka_python_options
+from trailcast.streams.kafka.admin import connect, explained
 from trailcast.streams.kafka.partitioner import shard_of
 from trailcast.streams.kafka.topics import ensure_input
+
+Record: TypeAlias = tuple[bytes | None, bytes]
+
+_OPTIONS = {
+    "enable_idempotence": True,  # a retry neither repeats nor reorders a visitor's events
+    "batch_size": 128 << 10,
+    "linger_ms": 1000,  # each `flush` sends what there is
+    "metrics_enabled": False,
+}
 
 
 def send_records(batches: Iterable[Sequence[Record]], settings: KafkaSettings) -> int:
     """Return the number of records once the cluster has them all. Stop at the first batch with a refusal."""
     topic, partitions = settings.inputs[0], ensure_input(settings)
     sent = 0
-    with explained(settings), _connect(settings) as connection:
-        producer = BatchProducer(connection, topic)
+    with explained(settings), connect(settings, KafkaProducer, **_OPTIONS) as producer:
         for records in batches:
-            for partition, share in enumerate(_by_partition(records, partitions)):
-                producer.send(partition, share)
-            refusals = producer.flush()
-            refused = sum(count for count, _ in refusals)
-            sent += len(records) - refused
+            refusals = _send(producer, topic, partitions, records)
+            sent += len(records) - len(refusals)
             if refusals:
                 raise TrailcastError(
                     f"stopped after {sent:,} records: {topic} at {settings.broker} "
-                    f"did not confirm {refused:,} more ({refusals[0][1]})"
+                    f"did not confirm {len(refusals):,} more ({refusals[0]})"
                 )
     return sent
 
 
-def _connect(settings: KafkaSettings) -> KafkaProducer:
-    return KafkaProducer(
-        **kafka_python_options(settings),
-        enable_idempotence=True,  # a retry neither repeats nor reorders a visitor's events
-        reconnect_backoff_max_ms=1000,
-        metrics_enabled=False,
-    )
-
-
-def _by_partition(records: Sequence[Record], partitions: int) -> list[list[Record]]:
+def _send(producer: KafkaProducer, topic: str, partitions: int, records: Sequence[Record]) -> list[KafkaError]:
+    """The error of each record that was not taken."""
     places = shard_of(pa.array([key for key, _ in records], pa.binary()), partitions).tolist()
-    shares: list[list[Record]] = [[] for _ in range(partitions)]
-    for record, partition in zip(records, places, strict=True):
-        shares[partition].append(record)
-    return shares
+    answers, refusals = [], []
+    for (key, value), partition in zip(records, places, strict=True):
+        try:
+            answers.append(producer.send(topic, value, key, partition=partition))
+        except MessageSizeTooLargeError as error:
+            refusals.append(error)
+    while not all(answer.is_done for answer in answers):
+        with suppress(UnknownError):  # which kafka-python raises when it has split a batch that was too large
+            producer.flush()
+    return refusals + [answer.exception for answer in answers if answer.failed()]

@@ -2,32 +2,34 @@
 
 import asyncio
 import time
+from collections.abc import Iterable
+from contextlib import aclosing
 
-from aiokafka import TopicPartition
+from kafka import TopicPartition
 
 from trailcast.pipeline.model import Model
 from trailcast.schemas.settings import Settings
 from trailcast.schemas.state import ID_KEY
 from trailcast.streams.kafka import position
-from trailcast.streams.kafka.changelog import read_table
-from trailcast.streams.kafka.fetched import records_of
+from trailcast.streams.kafka.changelog import read_tables
+from trailcast.streams.kafka.cluster import LATEST, Cluster
 from trailcast.streams.kafka.position import Position
-from trailcast.streams.kafka.reader import EARLIEST, Reader
+from trailcast.streams.kafka.reader import Reader
+from trailcast.streams.kafka.records import rows_of
 from trailcast.streams.kafka.topics import Names
 
-_PAUSE_SECONDS = 0.05
+_PAUSE_SECONDS = 0.01
 _RECORDS_AT_ONCE = 16  # each may hold a megabyte of counts
 
 
 class SharedModel:
-    def __init__(self, settings: Settings, shards: int) -> None:
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
         self.model = Model(settings)
         self.positions: dict[int, Position] = {}
         """The last that each shard has committed."""
         self.id_key: bytes | None = None
-        topic = Names(settings.kafka.prefix).model_changelog
-        self.reader = Reader(settings.kafka, [topic])
-        self._partitions = [TopicPartition(topic, shard) for shard in range(shards)]
+        self._cluster, self._topic = cluster, Names(settings.kafka.prefix).model_changelog
+        self.reader = Reader(cluster)
         self._active_at = time.monotonic()
 
     @property
@@ -35,31 +37,27 @@ class SharedModel:
         return max(time.monotonic() - self._active_at, self.reader.silence)
 
     async def load(self) -> None:
-        offsets = await self.reader.offsets(self._partitions, EARLIEST)
-        for partition in self._partitions:
-            rows, offsets[partition] = await read_table(
-                self.model.settings.kafka, partition, offsets[partition], self._note_activity
-            )
-            await asyncio.to_thread(self.model.load, partition.partition, rows)
-            for key, value in rows.items():
-                self._note_row(partition.partition, key, value)
-        for partition, offset in offsets.items():
-            self.reader.seek(partition, offset)
+        async with aclosing(read_tables(self._cluster, self._note_activity)) as tables:
+            async for partition, rows, offset in tables:
+                await asyncio.to_thread(self.model.load, partition.partition, rows)
+                for key, value in rows.items():
+                    self._note_row(partition.partition, key, value)
+                self.reader.seek(partition, offset)
 
     async def follow(self) -> None:
         while True:
             self._note_activity()
             await self.reader.fill(0 if self.reader.ready else 1)
-            for partition in self.reader.ready:
-                for key, value in records_of(self.reader.take(partition, _RECORDS_AT_ONCE)).rows():
+            for partition in (ready := self.reader.ready):
+                for key, value in rows_of(self.reader.take(partition, _RECORDS_AT_ONCE)):
                     self.model.follow(partition.partition, key, value)
                     self._note_row(partition.partition, key, value)
-            if not any(map(self.reader.lag, self._partitions)):
-                await asyncio.sleep(_PAUSE_SECONDS)
+            await asyncio.sleep(_PAUSE_SECONDS if ready and not self.reader.ready else 0)
 
-    async def reach(self, shard: int, offset: int) -> None:
-        """Wait until the model includes a shard's changelog up to this offset."""
-        while self.reader.offset(self._partitions[shard]) < offset:
+    async def catch_up(self, shards: Iterable[int]) -> None:
+        """Wait until the model includes all that these shards have committed by now."""
+        ends = await self._cluster.offsets([TopicPartition(self._topic, shard) for shard in shards], LATEST)
+        while any(self.reader.offset(partition) < end for partition, end in ends.items()):
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def wait_for_id_key(self) -> None:

@@ -2,45 +2,48 @@
 
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.clients import admin_client, explained, kafka_python_options
-from trailcast.streams.kafka.topics import partition_counts
+from trailcast.streams.kafka.admin import connect, explained
+from trailcast.streams.kafka.topics import count_partitions
 
-STALL_SECONDS = 30
+STALL_SECONDS = 60
 
 
 def wait_for_topic(topic: str, settings: KafkaSettings, on_missing: Callable[[], None]) -> int:
     """Return the topic's partition count, once it exists."""
-    with admin_client(settings) as admin:
-        if not partition_counts(admin, [topic]):
-            on_missing()
-        while not (counts := partition_counts(admin, [topic])):
-            time.sleep(0.5)
-        return counts[topic]
+    if not (count := count_partitions(settings, topic)):
+        on_missing()
+    while not count:
+        time.sleep(1)
+        count = count_partitions(settings, topic)
+    return count
 
 
 def committed_values(
     topic: str, partitions: int, settings: KafkaSettings, *, only_new: bool = False, until_end: bool = False
 ) -> Iterator[list[bytes]]:
     """Batches of values, in order within each partition."""
-    with explained(settings), _consumer(settings, only_new) as consumer:
+    with explained(settings), committed_reader(settings, only_new) as consumer:
         assigned = [TopicPartition(topic, partition) for partition in range(partitions)]
         consumer.assign(assigned)
         if until_end:
-            yield from _up_to(consumer, consumer.end_offsets(assigned))
+            for records in records_up_to_end(consumer):
+                yield [record.value for record in records if record.value]
         else:
             while True:
                 fetched = consumer.poll(timeout_ms=1000)
                 yield [record.value for records in fetched.values() for record in records if record.value]
 
 
-def _consumer(settings: KafkaSettings, only_new: bool) -> KafkaConsumer:
-    return KafkaConsumer(
-        **kafka_python_options(settings),
+def committed_reader(settings: KafkaSettings, only_new: bool = False) -> KafkaConsumer:
+    return connect(
+        settings,
+        KafkaConsumer,
         isolation_level="read_committed",
         auto_offset_reset="latest" if only_new else "earliest",
         allow_auto_create_topics=False,
@@ -50,11 +53,13 @@ def _consumer(settings: KafkaSettings, only_new: bool) -> KafkaConsumer:
     )
 
 
-def _up_to(consumer: KafkaConsumer, ends: dict[TopicPartition, int]) -> Iterator[list[bytes]]:
+def records_up_to_end(consumer: KafkaConsumer) -> Iterator[list[Any]]:
+    """Batches of the records that the consumer's partitions hold now."""
+    ends = consumer.end_offsets(list(consumer.assignment()), STALL_SECONDS * 1000)
     remaining, last_progress = None, time.monotonic()
     while remaining != 0:
         for partition, records in consumer.poll(timeout_ms=100).items():
-            yield [record.value for record in records if record.offset < ends[partition] and record.value]
+            yield [record for record in records if record.offset < ends[partition]]
         before, remaining = remaining, _remaining(consumer, ends)
         if remaining != before:
             last_progress = time.monotonic()

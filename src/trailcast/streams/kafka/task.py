@@ -11,7 +11,7 @@ from functools import partial
 from typing import Self
 
 import pyarrow as pa
-from aiokafka import TopicPartition
+from kafka import TopicPartition
 
 from trailcast.models.arrays import Arrays, Ints
 from trailcast.pipeline import views
@@ -25,10 +25,13 @@ from trailcast.schemas.state import ID_KEY, Changes
 from trailcast.streams.kafka import inbox, totals
 from trailcast.streams.kafka.gatherer import Gatherer
 from trailcast.streams.kafka.intake import Deployment, Intake
+from trailcast.streams.kafka.nudges import Nudges
 from trailcast.streams.kafka.owned_shard import LEADER, Fences, OwnedShard
+from trailcast.streams.kafka.producer import GroupOffsets
 from trailcast.streams.kafka.reader import Reader
 from trailcast.streams.kafka.shared_model import SharedModel
 from trailcast.streams.kafka.topics import Names
+from trailcast.streams.kafka.trouble import passing_failure
 from trailcast.streams.kafka.writer import Writer
 from trailcast.streams.store import Store
 
@@ -36,8 +39,8 @@ log = logging.getLogger(__name__)
 
 _BACKLOG_COMMIT_SECONDS = 1.0
 _LAG_REPORT_SECONDS = 2.0
-_BUSY_READS = 3
-_IDLE_SECONDS, _MERGE_SECONDS = 0.25, 0.05
+_TOPIC_CHECK_SECONDS = 1.0
+_IDLE_SECONDS, _MERGE_SECONDS = 0.25, 0.01
 """How often a task with nothing to read looks up: when it is idle, and when it waits for other shards."""
 
 
@@ -47,8 +50,9 @@ class Task:
     def __init__(self, deployment: Deployment, shared: SharedModel, recent_alerts: deque[bytes]) -> None:
         self._deployment, self._shared, self._recent_alerts = deployment, shared, recent_alerts
         self._settings, self._names = deployment.settings, Names(deployment.settings.kafka.prefix)
-        self._reader = Reader(self._settings.kafka, [*self._settings.kafka.inputs, self._names.inbox])
-        self._writer = Writer(self._settings, self._names.new_writer_ids())
+        self._reader = Reader(deployment.cluster)
+        ids = self._names.new_writer_ids()
+        self._writer = Writer(self._settings, deployment.cluster, ids, check_ownership=self._check_ownership)
         self._fences = Fences(deployment)
         self._gatherer = Gatherer(deployment, self._reader, self._writer)
         self._pipeline = Pipeline(shared.model, deployment.shards)
@@ -60,7 +64,7 @@ class Task:
         self._alerts: list[Alert] = []
         self._committed_alerts: list[Alert] = []
         """Those of the transaction that is being committed."""
-        self._has_changes, self._reads = False, 0
+        self._has_changes, self._nudges = False, Nudges()
         self._reported_offsets: Mapping[TopicPartition, int] = {}
         self._offsets: Mapping[TopicPartition, int] = {}
         self._committed_at = self._reported_at = -math.inf
@@ -113,6 +117,7 @@ class Task:
     async def run(self, stop: asyncio.Event, deliver: Callable[["Task"], Awaitable[None]]) -> None:
         """Work until told to stop, then commit. `deliver` has the agent call `process`."""
         async with asyncio.TaskGroup() as commits:
+            duties = [commits.create_task(each) for each in (self._gatherer.watch_idle_sources(), self._watch_topics())]
             while not stop.is_set():
                 self._note_activity()
                 await self._read(deliver)
@@ -120,16 +125,12 @@ class Task:
                     await self._commit(commits)
             if self._shards:
                 await self._commit(commits, final=True)
-
-    async def watch_idle_sources(self, index: int) -> None:
-        intake = self.intakes[index]
-        while True:
-            await (intake.check_for_idle_sources() if intake.is_waiting else asyncio.sleep(_IDLE_SECONDS))
+            for duty in duties:
+                duty.cancel()
 
     def process(self) -> None:
         """Predict what has been fetched, and put the outputs in the open transaction."""
         self._has_changes = True
-        self._reads += 1
         for events, shards in self._gatherer.take(self._forget):
             for start in range(0, len(events), MAX_BATCH):
                 self._predict(events[start : start + MAX_BATCH], shards[start : start + MAX_BATCH])
@@ -153,8 +154,10 @@ class Task:
 
     async def _read(self, deliver: Callable[["Task"], Awaitable[None]]) -> None:
         gatherer = self._gatherer
-        self._has_changes |= await gatherer.find_sources()
-        await gatherer.fill(0 if gatherer.has_work else self._time_to_wait())
+        if await gatherer.find_sources() or (self._nudges.is_due and self._shards):
+            self._has_changes = True
+        if await gatherer.fill(0 if gatherer.has_work else self._time_to_wait()):
+            self._has_changes = True
         if gatherer.has_work:
             read_again_at = time.monotonic() + self._settings.worker.linger_ms / 1000
             await deliver(self)
@@ -172,31 +175,39 @@ class Task:
             changes = self._pipeline.checkpoint(final)
             for index, shard in self._shards.items():
                 shard.add_position(changes[index])
+            self._nudges.add_if_due(changes.values())
             self._writer.send_changes(changes)
-            committed = self._writer.commit(self._offsets_to_report(final))
-            is_busy = self._reads >= _BUSY_READS and not final
-            self._last_commit = commits.create_task(self._complete(committed, changes, is_busy))
+            committed = self._writer.commit(self._offsets_to_report(final), self._gatherer.check_topic_ids)
+            self._last_commit = commits.create_task(self._complete(committed, changes))
             self._alerts, self._committed_alerts = [], self._alerts
-            self._has_changes, self._reads = is_busy or self._writer.is_open, 0
-            self._committed_at = time.monotonic()
+            self._has_changes, self._committed_at = False, time.monotonic()
             if self._pipeline.relies_on(changes):
                 await self._last_commit
 
-    async def _complete(self, committed: Awaitable[None], changes: Mapping[int, Changes], is_busy: bool) -> None:
+    async def _complete(self, committed: Awaitable[None], changes: Mapping[int, Changes]) -> None:
         # 3. Once the broker has every record, commit.
         await committed
         # 4. Write the same changes to RocksDB.
         for index, each in changes.items():
             self._shards[index].write(each, self._writer)
         self._recent_alerts.extend(alert.value for alert in self._committed_alerts)
-        if is_busy:  # more is coming, and need not wait for a transaction to open
-            await self._writer.prepare(self._shards)
 
-    def _offsets_to_report(self, final: bool) -> Mapping[TopicPartition, int] | None:
+    async def _watch_topics(self) -> None:
+        while True:
+            await asyncio.sleep(_TOPIC_CHECK_SECONDS)
+            await self._gatherer.check_topic_ids()
+
+    async def _check_ownership(self) -> None:
+        """Raise if the changelogs name another writer for one of the shards."""
+        await self._shared.catch_up(shards := list(self._shards))
+        if lost := [index for index in shards if self._shared.positions[index].writers != self._writer.ids]:
+            raise passing_failure(f"shard {lost[0]} has been taken over")
+
+    def _offsets_to_report(self, final: bool) -> GroupOffsets | None:
         if not final and time.monotonic() - self._reported_at < _LAG_REPORT_SECONDS:
             return None
         self._reported_offsets, self._reported_at = self._offsets, time.monotonic()
-        return self._offsets
+        return GroupOffsets(self._offsets, self._reader.group_metadata)
 
     def _commit_time(self) -> float:
         if self._has_changes:
@@ -239,6 +250,7 @@ class Task:
         erased = self._pipeline.forget(shard, ids, time.time_ns() // 1_000_000)
         self._alerts, self._committed_alerts = [], []
         self._recent_alerts.clear()
+        self._nudges = Nudges()
         log.info("forgetting users", extra={"shard": shard, "asked": len(ids), "erased": erased})
 
     def _note_activity(self, part: int | None = None) -> None:

@@ -1,5 +1,6 @@
 """The topics that a deployment needs: their names and settings, and how they are checked and created."""
 
+import logging
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,12 +10,16 @@ from kafka.admin import ConfigResource
 
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.clients import admin_client
+from trailcast.streams.kafka.admin import administer
+
+log = logging.getLogger(__name__)
 
 DEFAULT_SHARDS = 6
 SAFE_REPLICAS = 3
 MINUTE_MS = 60_000
 DAY_MS = 24 * 60 * MINUTE_MS
+MAX_BATCH_BYTES = 1_000_000
+"""The largest batch that a worker sends. Brokers allow a little more by default."""
 
 TOMBSTONE_MS = 7 * DAY_MS
 """How long a changelog remembers a deletion. A local copy that is older may have missed one."""
@@ -29,6 +34,7 @@ CHANGELOG = {
 }
 # Peers follow every change to the model, so none may be compacted away before they have read it.
 MODEL_CHANGELOG = CHANGELOG | {"min.compaction.lag.ms": str(5 * MINUTE_MS)}
+_KEPT_UP = ("unclean.leader.election.enable", "compression.type")
 
 
 class Names:
@@ -53,6 +59,7 @@ class Names:
         self.changelogs = (self.users_changelog, self.model_changelog)
         self.sharded = (self.inbox, *self.changelogs)
         self.outputs = (self.predictions, self.drift, self.contexts, self.metrics, self.rejected)
+        self.own = (*self.sharded, *self.outputs)
 
     def shard_id(self, shard: int) -> str:
         """The transactional id under which a shard is taken over."""
@@ -90,30 +97,44 @@ class Layout:
 def ensure_topics(settings: KafkaSettings) -> int:
     """Create what is missing, refuse what is unsafe, and return the number of shards."""
     inbox = Names(settings.prefix).inbox
-    with admin_client(settings) as admin:
+
+    def ensure(admin: KafkaAdminClient) -> int:
         # Of several workers that start together, the one that creates the inbox decides the number of shards.
         create(admin, [topic for topic in survey(admin, settings).missing if topic.name == inbox])
         create(admin, survey(admin, settings).missing)
-        layout = survey(admin, settings)
-        check_changelogs(admin, settings, layout)
+        if (layout := survey(admin, settings)).missing:
+            raise errors.StaleMetadata(f"a broker has not heard of topic {layout.missing[0].name} yet")
+        check_configs(admin, settings, layout)
+        _bring_up_to_date(admin, settings, layout)
         return layout.shards
+
+    return administer(settings, ensure)
 
 
 def ensure_input(settings: KafkaSettings) -> int:
     """Create the first input topic if it is missing, and return its partition count."""
     name = settings.inputs[0]
-    with admin_client(settings) as admin:
+
+    def ensure(admin: KafkaAdminClient) -> int:
         if not partition_counts(admin, [name]):
             create(admin, [topic for topic in survey(admin, settings).missing if topic.name == name])
-        return partition_counts(admin, [name])[name]
+        if name not in (counts := partition_counts(admin, [name])):
+            raise errors.StaleMetadata(f"a broker has not heard of topic {name} yet")
+        return counts[name]
+
+    return administer(settings, ensure)
+
+
+def count_partitions(settings: KafkaSettings, topic: str) -> int | None:
+    """None if the topic does not exist."""
+    return administer(settings, lambda admin: partition_counts(admin, [topic]).get(topic))
 
 
 def survey(admin: KafkaAdminClient, settings: KafkaSettings) -> Layout:
     names = Names(settings.prefix)
-    owned = (*names.sharded, *names.outputs)
-    if clash := set(owned) & set(settings.inputs):
+    if clash := set(names.own) & set(settings.inputs):
         raise TrailcastError(f"{clash.pop()} is one of trailcast's own topics, so it cannot be in kafka.inputs")
-    existing = partition_counts(admin, [*settings.inputs, *owned])
+    existing = partition_counts(admin, [*settings.inputs, *names.own])
     shards = _count_shards(settings, existing)
     return Layout(shards, wanted_topics(settings, shards, replication_factor(admin, settings)), existing)
 
@@ -123,19 +144,23 @@ def wanted_topics(settings: KafkaSettings, shards: int, replicas: int) -> list[T
     retention_ms = round(settings.retention_days * DAY_MS)
     # Kafka deletes whole segments, so a record outlives its retention by up to one segment's age.
     expiring = {"cleanup.policy": "delete", "retention.ms": str(retention_ms), "segment.ms": str(DAY_MS)}
+    codec = settings.internal_compression
+    compressed = {"compression.type": "producer" if codec == "none" else codec}
     shapes = {
         **dict.fromkeys((*settings.inputs, names.predictions, names.drift), (shards, expiring)),
         **dict.fromkeys((names.contexts, names.metrics, names.rejected), (1, expiring)),
-        names.inbox: (shards, expiring),
-        names.users_changelog: (shards, CHANGELOG),
-        names.model_changelog: (shards, MODEL_CHANGELOG),
+        names.inbox: (shards, expiring | compressed),
+        names.users_changelog: (shards, CHANGELOG | compressed),
+        names.model_changelog: (shards, MODEL_CHANGELOG | compressed),
     }
     # With three copies, a commit reaches two of them, and one broker may be down.
     durable = {"min.insync.replicas": str(replicas // 2 + 1 if replicas > 2 else 1)}
+    durable["unclean.leader.election.enable"] = "false"  # a replica that is behind would take commits back
     return [Topic(name, partitions, replicas, configs | durable) for name, (partitions, configs) in shapes.items()]
 
 
 def replication_factor(admin: KafkaAdminClient, settings: KafkaSettings) -> int:
+    """A broker that is down counts too, where the cluster lists it: it will be back, and the topics will stay."""
     return settings.replication_factor or min(SAFE_REPLICAS, len(admin.describe_cluster()["brokers"]))
 
 
@@ -161,6 +186,8 @@ def create(admin: KafkaAdminClient, topics: list[Topic]) -> None:
     }
     for result in admin.create_topics(request, raise_errors=False)["topics"]:
         error = errors.for_code(result["error_code"])
+        if error in (errors.RequestTimedOutError, errors.NotControllerError):
+            raise error(result["name"])
         if error not in (errors.NoError, errors.TopicAlreadyExistsError):
             raise TrailcastError(
                 f"cannot create topic {result['name']}: {result['error_message'] or error.message} "
@@ -169,13 +196,36 @@ def create(admin: KafkaAdminClient, topics: list[Topic]) -> None:
     admin.wait_for_topics(list(request), timeout_ms=30_000)
 
 
-def check_changelogs(admin: KafkaAdminClient, settings: KafkaSettings, layout: Layout) -> None:
-    """Refuse a changelog from which Kafka would delete live state."""
-    for name in Names(settings.prefix).changelogs:
-        if name in layout.existing and (policy := topic_configs(admin, name).get("cleanup.policy")) != "compact":
+def check_configs(admin: KafkaAdminClient, settings: KafkaSettings, layout: Layout) -> None:
+    """Refuse a topic that would refuse a worker's batches, or a changelog from which Kafka would delete live state."""
+    names = Names(settings.prefix)
+    for name in filter(layout.existing.__contains__, names.own):
+        configs = topic_configs(admin, name)
+        if name in names.changelogs and (policy := configs.get("cleanup.policy")) != "compact":
             raise TrailcastError(
                 f"topic {name} has cleanup.policy={policy}, so Kafka would delete state: set it to compact"
             )
+        if (size := int(configs.get("max.message.bytes") or MAX_BATCH_BYTES)) < MAX_BATCH_BYTES:
+            raise TrailcastError(
+                f"topic {name} has max.message.bytes={size}, so it would refuse a worker's batches: "
+                f"set it to {MAX_BATCH_BYTES} or more"
+            )
+
+
+def _bring_up_to_date(admin: KafkaAdminClient, settings: KafkaSettings, layout: Layout) -> None:
+    """Give trailcast's own topics the settings in `_KEPT_UP`, or say which to give them if that is not allowed."""
+    for topic in layout.topics:
+        actual = topic_configs(admin, topic.name) if topic.name not in settings.inputs else {}
+        wanted = {
+            key: value for key, value in topic.configs.items() if key in _KEPT_UP and actual.get(key, value) != value
+        }
+        if wanted:
+            results = admin.alter_configs(
+                [ConfigResource("TOPIC", topic.name, wanted)], raise_on_unknown=False, incremental=True
+            )
+            if (result := results["topic"][topic.name]) != "OK":
+                changes = ", ".join(f"{key}={value}" for key, value in wanted.items())
+                log.warning(f"cannot set {changes} on topic {topic.name}, so ask an administrator to: {result}")
 
 
 def topic_configs(admin: KafkaAdminClient, name: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Up to which event time a shard has received everything, from every source."""
 
-from collections import defaultdict
+import math
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from statistics import median_low
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from trailcast.models.arrays import Ints
 from trailcast.streams.kafka.position import NEVER, Position, Progress
 
 _RECENT_EVENTS = 9
+_MOST_CHECKS = 16
 
 
 def watermark_of(times: Ints) -> int:
@@ -33,7 +35,15 @@ class Watermarks:
         self._shard = shard
         self._received = defaultdict[str, Progress](lambda: Progress(0))
         self._announced: dict[int, Position] = {}
-        self.check: IdleCheck | None = None
+        self._checks = deque[IdleCheck](maxlen=_MOST_CHECKS)
+        """Several, since a busy source is read to the ends of one only after the next has been made."""
+
+    @property
+    def checked_time(self) -> int:
+        return self._checks[-1].time if self._checks else NEVER
+
+    def add_check(self, check: IdleCheck) -> None:
+        self._checks.append(check)
 
     def note_times(self, source: str, times: Ints) -> None:
         self._received[source].watermark = watermark_of(times)
@@ -55,13 +65,12 @@ class Watermarks:
 
     def start_afresh(self) -> None:
         """Nothing waits. What the quiet sources send next may be older than what they sent last."""
-        for source, end in self.check.ends.items() if self.check else ():
+        for source, end in self._checks[-1].ends.items() if self._checks else ():
             if self._received[source].offset == end:
                 self._received[source].watermark = NEVER
-        self.check = None
+        self._checks.clear()
 
     def _complete_through(self, source: str) -> int:
-        received, check = self._received[source], self.check
-        if check and source in check.ends and received.offset >= check.ends[source]:
-            return max(received.watermark, check.time)
-        return received.watermark
+        received = self._received[source]
+        reached = (check.time for check in self._checks if received.offset >= check.ends.get(source, math.inf))
+        return max(received.watermark, *reached, NEVER)
