@@ -20,6 +20,7 @@ from benchmarks.workloads import PUBLIC_EVENTS, SIMULATED
 PARTS = {
     "throughput": throughput.run,
     "latency": latency.run,
+    "quiet": latency.run_quiet_topics,
     "replay": interfaces.run_replay,
     "interfaces": interfaces.run_interfaces,
     "peers": scale_out.run_peers,

@@ -1,5 +1,6 @@
 """The time from producing an event to reading its prediction, at a steady pace."""
 
+import random
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from benchmarks.throughput import ENGINES, Engine, start_engine
 from benchmarks.workloads import Workload
 
 RATES = (1000, 20_000)
+QUIET_RATES, QUIET_WARM_UP_SECONDS = (3, 50), 4
 SECONDS = 20
 WARM_UP = 500
 ISOLATIONS = ("read_uncommitted", "read_committed")
@@ -90,3 +92,38 @@ def _measure(bench: Bench, engine: Engine, workload: Workload, rate: int) -> Run
 def _id_of(record: str | bytes) -> str:
     fields = orjson.loads(record)
     return str(fields.get("event_id") or fields["messageId"])
+
+
+def run_quiet_topics(bench: Bench) -> None:
+    header = ["Events a second", "Input topics", "p50 ms", "p99 ms"]
+    runs = {(rate, topics): [] for rate in QUIET_RATES for topics in (1, 3)}
+    for _ in range(bench.repeats):
+        for (rate, topics), delays in runs.items():
+            delays.append(_measure_quiet(bench, rate, topics))
+    rows = ([*case, *map(spread, zip(*delays, strict=True))] for case, delays in runs.items())
+    print_table("Latency of live events for a committed reader, with two workers", header, rows)
+
+
+def _measure_quiet(bench: Bench, rate: int, topics: int) -> np.ndarray:
+    """Events of one topic are predicted where they are read. Those of several are forwarded, and merged."""
+    with bench.deployment() as deployment:
+        names = [deployment.source, *(f"{deployment.source}-{number}" for number in range(1, topics))]
+        for name in names[1:]:
+            bench.cluster.create(name, deployment.partitions)
+        deployment.environment["TRAILCAST_KAFKA_INPUTS"] = ",".join(names)
+        with deployment.workers(2) as workers:
+            producer, reader = bench.cluster.feeder("", {"linger.ms": 0}).producer, Reader(deployment, "read_committed")
+            dice, sent_at = random.Random(0), []
+            for number in range(rate * (QUIET_WARM_UP_SECONDS + SECONDS)):
+                user, now = f"u{dice.randrange(50)}", int(time.time() * 1000)
+                event = {"user_id": user, "action": dice.choice("abc"), "event_id": str(number), "timestamp": now}
+                producer.produce(dice.choice(names), orjson.dumps(event), user)
+                sent_at.append(time.perf_counter())
+                next_at = sent_at[-1] + dice.expovariate(rate)
+                while time.perf_counter() < next_at:
+                    reader.poll()
+                    time.sleep(0.001)
+            wait_until(lambda: reader.poll() >= len(sent_at), "the predictions", *workers, pause=0.001)
+    arrivals = reader.arrival_times()
+    delays = [arrivals[str(number)] - moment for number, moment in enumerate(sent_at)]
+    return 1000 * np.percentile(delays[rate * QUIET_WARM_UP_SECONDS :], [50, 99])

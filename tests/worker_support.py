@@ -20,6 +20,7 @@ from benchmarks.broker import free_port
 from trailcast.pipeline.counts import transition_counts
 from trailcast.schemas.settings.kafka import KafkaSettings
 from trailcast.simulator import Shop
+from trailcast.streams.kafka.admin import administer
 from trailcast.streams.kafka.changelog import read_model_tables
 
 TRAILCAST = [sys.executable, "-m", "trailcast"]
@@ -41,6 +42,10 @@ def shop_clicks(count, seed=0):
     clicks = table.select(["user_id", "session_id", "event_id", "timestamp", "action", "topic"]).to_pylist()
     assert len(clicks) == count
     return [click | {"timestamp": click["timestamp"] + index} for index, click in enumerate(clicks)]
+
+
+def click(user, action, time):
+    return {"user_id": user, "session_id": user, "action": action, "timestamp": time, "event_id": f"{user}-{time}"}
 
 
 def ids_of(records):
@@ -146,6 +151,9 @@ class Deployment:
             [ConfigResource("topic", name, incremental_configs=[entry])]
         ).values():
             result.result()
+
+    def administer(self, operation):
+        return administer(KafkaSettings(broker=self.address), operation)
 
     def total(self, name, **labels):
         """A metric, summed over the workers that are running."""

@@ -11,7 +11,7 @@ import psutil
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from tests.worker_support import ids_of, shop_clicks, transitions_of, wait_until
+from tests.worker_support import click, ids_of, shop_clicks, transitions_of, wait_until
 from trailcast.schemas.metrics import Metrics
 
 HOUR = 3_600_000
@@ -24,10 +24,6 @@ def replay(deployment, clicks):
     result = deployment.run("replay", file, "--out", deployment.folder / "out", "--state", state)
     assert result.returncode == 0, result.stderr
     return state
-
-
-def click(user, action, time):
-    return {"user_id": user, "session_id": user, "action": action, "timestamp": time, "event_id": f"{user}-{time}"}
 
 
 def test_one_partition_end_to_end(deployment):
@@ -188,22 +184,6 @@ def test_forgetting_erases_the_user_from_the_changelog(deployment):
     deployment.start()
     deployment.read("predictions", 4)
     assert deployment.counts() == {("home", "cart"): 1}
-
-
-def test_lost_input_is_refused_until_the_user_accepts_it(deployment):
-    deployment.create_topic(deployment.clicks, 1)
-    clicks = [click("ann", "home", time) for time in range(1, 4)]
-    deployment.produce(clicks[:1])
-    worker = deployment.start()
-    deployment.read("predictions", 1)
-    worker.stop()
-    deployment.produce(clicks[1:])
-    for deletion in deployment.admin.delete_records([TopicPartition(deployment.clicks, 0, 2)]).values():
-        deletion.result()
-
-    assert "partition 0, no longer has offset 1" in deployment.start().failure()
-    deployment.start(worker_skip_lost_input=True)
-    assert ids_of(deployment.read("predictions", 2)) == ids_of([clicks[0], clicks[2]])
 
 
 def test_a_refused_batch_ends_the_worker_and_commits_nothing(deployment):

@@ -56,3 +56,10 @@ def test_each_event_is_released_once_through_any_restarts(seed):
     assert sorted(released + drain(merge, 100, offset)) == list(range(count))
     merge.forget_cuts_before(offset)
     assert (merge.cuts, len(merge), merge.oldest_offset) == ([], 0, None)
+
+
+@pytest.mark.parametrize(("count", "apart", "is_backfill"), [(5, 60_000, False), (900, 1, False), (900, 100, True)])
+def test_only_many_events_from_a_long_stretch_of_time_are_a_backfill(count, apart, is_backfill):
+    merge = Merge([], 10_000)
+    merge.add(0, pa.record_batch({"timestamp": [*range(0, count * apart, apart), 10**15]}))
+    assert merge.is_backfill == is_backfill

@@ -9,7 +9,9 @@ from confluent_kafka import KafkaException
 from kafka import TopicPartition
 from kafka.partitioner import murmur2
 
+from tests.kafka_support import Broker
 from tests.worker_support import Deployment as Running
+from tests.worker_support import wait_until
 from trailcast.agents.crew import background
 from trailcast.pipeline import views
 from trailcast.pipeline.warm_up import warm_up
@@ -192,3 +194,30 @@ def test_rocksdb_gets_nothing_of_a_commit_that_fails(running, settings, tmp_path
             asyncio.run(work_until_fenced(store))
         assert failures.group_contains(KafkaException)
         assert list(store.items("users")) == []
+
+
+def test_a_writer_whose_id_has_expired_does_not_come_back_to_a_shard_that_was_taken(kafka_installed, prefix, tmp_path):
+    """Brokers forget the fencing along with the id, so only the changelog can tell."""
+    expiring = {
+        "transactional.id.expiration.ms": 2000,
+        "transaction.remove.expired.transaction.cleanup.interval.ms": 200,
+    }
+
+    async def come_back(settings, running):
+        async with worker(settings) as parts, Task(*parts, deque()) as old, new_writer(parts) as new:
+            with Store(tmp_path / "old") as store:
+                await old.add_shard(0, store)
+                await take_over(*parts, tmp_path / "new", new)
+                await asyncio.to_thread(
+                    wait_until, lambda: not any(running.administer(lambda admin: admin.list_transactions()).values())
+                )
+                old._writer.send_changes(mark(b"zombie", 0))
+                with pytest.raises(KafkaException, match="taken over"):
+                    await old._writer.commit()
+
+    with Broker(tmp_path / "kafka", expiring) as broker, Running(broker.address, prefix, tmp_path) as running:
+        settings = load_settings(kafka={"broker": broker.address, "prefix": prefix, "shards": 2})
+        ensure_topics(settings.kafka)
+        warm_up(settings)
+        asyncio.run(come_back(settings, running))
+        assert b"who" not in changelog.read_model_tables(settings.kafka)[0]

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.kafka_support import admin_client
+from tests.worker_support import wait_until
 from trailcast.errors import TrailcastError
 from trailcast.schemas.settings.kafka import KafkaSettings
 from trailcast.streams.kafka.topics import Names, ensure_topics, partition_counts, topic_configs, wanted_topics
@@ -79,3 +80,14 @@ def test_the_brokers_reason_for_refusing_a_topic_is_shown(settings):
 @pytest.mark.parametrize(("replicas", "in_sync"), [(1, "1"), (2, "1"), (3, "2"), (5, "3")])
 def test_a_commit_reaches_most_copies_while_one_may_be_down(replicas, in_sync):
     assert {topic.configs["min.insync.replicas"] for topic in wanted_topics(KafkaSettings(), 6, replicas)} == {in_sync}
+
+
+def test_own_topics_get_clean_elections_and_the_chosen_compression_even_if_they_exist(settings, admin):
+    names = Names(settings.prefix)
+    for name in (names.inbox, settings.inputs[0]):
+        make(admin, name, 1, {"unclean.leader.election.enable": "true"})
+    ensure_topics(settings.model_copy(update={"internal_compression": "gzip"}))
+    wait_until(lambda: topic_configs(admin, names.inbox)["compression.type"] == "gzip")
+    assert {topic_configs(admin, name)["unclean.leader.election.enable"] for name in names.own} == {"false"}
+    assert topic_configs(admin, names.predictions)["compression.type"] == "producer"
+    assert topic_configs(admin, settings.inputs[0])["unclean.leader.election.enable"] == "true"
