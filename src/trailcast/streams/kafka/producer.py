@@ -1,8 +1,8 @@
 """One transactional producer of librdkafka's, with its blocking calls kept off the event loop."""
 
-import contextlib
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import repeat
 from typing import NamedTuple, Self, TypeVar
@@ -23,10 +23,11 @@ TIMEOUT_SECONDS = 45
 """Generous, because a dead worker's transaction ends as soon as it is fenced."""
 _CALL_SECONDS = 1.0
 """A blocking call is made again and again with this timeout, so that it can be given up."""
+_HURRY_SECONDS = 0.1
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _EXPIRED = (KafkaError.INVALID_PRODUCER_ID_MAPPING, KafkaError.UNKNOWN_PRODUCER_ID)
 _OPTIONS = {
-    "linger.ms": 2,
+    "linger.ms": 100,  # large batches halve the CPU of librdkafka's thread in a backlog, and `hurry` spares live events
     "message.max.bytes": MAX_BATCH_BYTES,
     "batch.size": MAX_BATCH_BYTES,
     "batch.num.messages": 100_000,
@@ -84,7 +85,7 @@ class Producer:
 
     async def __aexit__(self, _: object, error: BaseException | None, *__: object) -> None:
         if self._is_open:  # so that readers need not wait for its timeout
-            with contextlib.suppress(KafkaException):
+            with suppress(KafkaException):
                 await _call(self._producer.abort_transaction)
         del self._producer  # `close` would wait for a broker that is gone
         if error:
@@ -96,10 +97,22 @@ class Producer:
         (topic, index), produce = batch.partition, self._producer.produce
         try:
             self._begin()
+            with _ungarbled():
+                self._producer.poll(0)  # which frees the records that have arrived, for the next to take their memory
             deque(map(produce, repeat(topic), batch.values[:-1], batch.keys, repeat(index)), maxlen=0)
             produce(topic, batch.values[-1], batch.keys[-1], index, self._reports.note)
         except KafkaException as failure:
             self._reports.note_failure(topic, failure.args[0])
+
+    def hurry(self) -> None:
+        """Have what was sent leave at once, without waiting for it. A failure shows in `confirm`."""
+
+        def flush(producer: confluent_kafka.Producer) -> None:
+            with suppress(KafkaException), _ungarbled():
+                producer.flush(_HURRY_SECONDS)
+
+        if self.unconfirmed:
+            off_loop(flush, self._producer)
 
     async def confirm(self, offsets: GroupOffsets | None = None) -> dict[TopicPartition, int]:
         """Wait until the broker has every record, and return the offset after the last in each partition."""
@@ -131,7 +144,7 @@ class Producer:
             self._is_open = True
 
     async def _flush(self, offsets: GroupOffsets | None) -> None:
-        while len(self._producer) and await _call(self._producer.flush):
+        while await _call(self._producer.flush):
             pass
         if self._reports.failures:
             raise self._first_cause()
@@ -176,12 +189,19 @@ class _Reports:
         self.failures.setdefault(topic, error)
 
 
-async def _call(call: Callable[[float], Result]) -> Result:
+@contextmanager
+def _ungarbled() -> Iterator[None]:
+    """confluent-kafka turns a fatal error that comes among delivery reports into a `SystemError`."""
     try:
-        return await off_loop(call, _CALL_SECONDS)
-    except SystemError as garbled:  # confluent-kafka mishandles a fatal error that comes among delivery reports
+        yield
+    except SystemError as garbled:
         cause = garbled.__cause__
         raise cause if isinstance(cause, KafkaException) else passing_failure("a producer has been fenced") from None
+
+
+async def _call(call: Callable[[float], Result]) -> Result:
+    with _ungarbled():
+        return await off_loop(call, _CALL_SECONDS)
 
 
 async def _until_answered(call: Callable[[float], None]) -> None:

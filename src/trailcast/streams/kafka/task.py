@@ -162,6 +162,8 @@ class Task:
             read_again_at = time.monotonic() + self._settings.worker.linger_ms / 1000
             await deliver(self)
             await self._writer.flush()
+            if not gatherer.has_backlog:
+                self._writer.hurry()
             await asyncio.sleep(0 if gatherer.has_backlog else read_again_at - time.monotonic())
 
     async def _commit(self, commits: asyncio.TaskGroup, *, final: bool = False) -> None:

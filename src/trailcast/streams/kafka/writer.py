@@ -81,6 +81,10 @@ class Writer:
         for batch in unsent:
             self._producers[0].send(batch)
 
+    def hurry(self) -> None:
+        """After a `flush`: do not let the records wait for more to join them."""
+        self._producers[0].hurry()
+
     async def confirm(self) -> None:
         """Wait until the broker has every record."""
         await self.flush()
