@@ -10,7 +10,7 @@ test: .venv/.tools
 	$(BIN)/pytest $(ARGS)
 
 test-bounds: .venv/.tools
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/models tests/pipeline tests/schemas tests/evaluation tests/streams/files $(ARGS)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/kernels/test_lanes.py tests/models tests/sessions tests/state tests/pipeline tests/ingest tests/evaluation tests/streams/files $(ARGS)
 
 lint: .venv/.tools
 	$(BIN)/ruff check .

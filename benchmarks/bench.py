@@ -15,7 +15,7 @@ from benchmarks.broker import Broker
 from benchmarks.cluster import Cluster
 from benchmarks.processes import TRAILCAST, Service, timed, wait_until
 from benchmarks.workloads import Workload
-from trailcast.streams.kafka.topics import DEFAULT_SHARDS, Names
+from trailcast.streams.kafka.admin.topics import DEFAULT_SHARDS, KafkaNames
 
 # The full compiler, as in production, and a collector that does not stop the broker for 30 ms at a time.
 JAVA = "-Xms512m -Xmx1g -XX:+AlwaysPreTouch -XX:+UseZGC -XX:-UsePerfData"
@@ -77,7 +77,7 @@ class Deployment:
     def __init__(self, bench: Bench, partitions: int) -> None:
         self.name = f"bench-{uuid.uuid4().hex[:8]}"
         self.cluster, self.partitions = bench.cluster, partitions
-        self.names = Names(self.name)
+        self.names = KafkaNames(self.name)
         self.source, self.sink = f"{self.name}.clicks", self.names.predictions
         self.folder = bench.folder / self.name
         self.folder.mkdir()

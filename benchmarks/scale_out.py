@@ -9,7 +9,7 @@ import pyarrow as pa
 from benchmarks.bench import Bench, Deployment
 from benchmarks.processes import Service
 from benchmarks.report import folder_bytes, print_table
-from trailcast.streams.kafka.partitioner import shard_of
+from trailcast.kernels.partitioner import shard_of
 
 RATE = 5000
 SECONDS = 20

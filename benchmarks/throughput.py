@@ -16,7 +16,7 @@ from benchmarks.bench import Bench, Deployment
 from benchmarks.processes import Cost, Service, wait_until
 from benchmarks.report import print_table, spread
 from benchmarks.workloads import Workload
-from trailcast.streams.kafka.topics import DEFAULT_SHARDS
+from trailcast.streams.kafka.admin.topics import DEFAULT_SHARDS
 
 QUIX_VERSION = "3.28.1"
 WARM_UP_SHARE = 0.02

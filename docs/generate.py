@@ -8,10 +8,9 @@ from typing import Any
 import msgspec
 from pydantic.fields import FieldInfo
 
+from trailcast.config import Settings
 from trailcast.schemas.metrics import Metrics
-from trailcast.schemas.outputs import Contexts, DriftAlert, Prediction
-from trailcast.schemas.rejected import Rejected
-from trailcast.schemas.settings import Settings
+from trailcast.schemas.outputs import Contexts, DriftAlert, Prediction, Rejected
 
 RECORDS = {
     "predictions": Prediction,
@@ -23,7 +22,7 @@ RECORDS = {
 
 INTRODUCTION = """# Settings
 
-<!-- Made by docs/generate.py from src/trailcast/schemas/settings. -->
+<!-- Made by docs/generate.py from src/trailcast/config. -->
 
 None is needed to start. A flag outranks a variable, and a variable the TOML file that `--config` or `TRAILCAST_CONFIG`
 names. `top` under `[model]` is `TRAILCAST_MODEL_TOP`; in a variable, a list or a table is written as JSON.

@@ -3,12 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
+from trailcast.config.drift import DriftSettings
+from trailcast.config.input import STANDARD_BEHAVIOURS
+from trailcast.kernels.keys import key_of, keys_of
 from trailcast.models.clicks import Clicks
 from trailcast.models.drift.detector import DriftDetector
-from trailcast.models.keys import key_of, keys_of
-from trailcast.pipeline.visitor import VISITOR
-from trailcast.schemas.settings.drift import DriftSettings
-from trailcast.schemas.settings.input import STANDARD_BEHAVIOURS
+from trailcast.sessions.visitor import VISITOR
 
 
 def detector(**settings):

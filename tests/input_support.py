@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import orjson
 
-from trailcast.schemas.decoder import Decoder
-from trailcast.schemas.formats.snowplow import TSV_COLUMNS
-from trailcast.schemas.origin import KafkaOrigin
-from trailcast.schemas.settings.input import InputSettings
+from trailcast.config.input import InputSettings
+from trailcast.ingest.decoder import Decoder
+from trailcast.ingest.formats.snowplow import TSV_COLUMNS
+from trailcast.ingest.origin import KafkaOrigin
 from trailcast.streams.files import EventFiles
 
 NOON = 1_772_625_600_000  # 2026-03-04T12:00:00Z

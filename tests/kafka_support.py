@@ -17,9 +17,9 @@ from confluent_kafka.admin import AdminClient
 from kafka import KafkaAdminClient
 
 from benchmarks.broker import LOCAL_KAFKA, START_SECONDS, Broker, KafkaUnavailableError, fetch_kafka, free_port
-from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.admin import administer, find_broker
-from trailcast.streams.kafka.clients import kafka_python_options
+from trailcast.config.kafka import KafkaSettings
+from trailcast.streams.kafka.admin.connection import administer, find_broker
+from trailcast.streams.kafka.client.options import kafka_python_options
 
 __all__ = ["Broker", "free_port"]
 

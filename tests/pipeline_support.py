@@ -6,10 +6,10 @@ from itertools import count, pairwise
 
 import orjson
 
-from trailcast.pipeline.counts import transition_counts
-from trailcast.schemas.decoder import Decoder
-from trailcast.schemas.origin import KafkaOrigin
-from trailcast.schemas.settings import Settings
+from trailcast.config import Settings
+from trailcast.ingest.decoder import Decoder
+from trailcast.ingest.origin import KafkaOrigin
+from trailcast.state.counts import transition_counts
 
 START = 1_700_000_000_000
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000

@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from trailcast.models.keys import key_of, keys_of
+from trailcast.config import Settings
+from trailcast.kernels.keys import key_of, keys_of
 from trailcast.models.trail import FIRST_EXPLICIT, HISTORY, TRAIL, Steps
 from trailcast.pipeline.model import Model
-from trailcast.schemas.settings import Settings
 
 
 class Site:
@@ -17,13 +17,13 @@ class Site:
 
     def learn(self, sessions, category=None, record_changes=None):
         actions = pa.array([action for session in sessions for action in session])
-        self.model.names.enrol(keys_of(actions), actions)
+        self.model.names.intern(keys_of(actions), actions)
         return self.model.predict(steps_of(sessions, category, moved=True), record_changes)
 
     def predict(self, path, category=None):
-        offers = self.model.predict(steps_of([path], category, moved=False))
-        names = self.model.names.spell(offers.actions[-1]).to_pylist()
-        return {name: chance for name, chance in zip(names, offers.probabilities[-1].tolist(), strict=True) if name}
+        top_k = self.model.predict(steps_of([path], category, moved=False))
+        names = self.model.names.decode(top_k.actions[-1]).to_pylist()
+        return {name: chance for name, chance in zip(names, top_k.probabilities[-1].tolist(), strict=True) if name}
 
 
 def steps_of(sessions, category, moved):

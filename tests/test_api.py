@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from trailcast.api import Trailcast
+from trailcast.config import Settings
 from trailcast.errors import TrailcastError
-from trailcast.schemas.settings import Settings
 from trailcast.simulator import Shop
 from trailcast.simulator.__main__ import write
 from trailcast.streams.replay import replay

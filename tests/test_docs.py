@@ -7,9 +7,9 @@ import orjson
 import pytest
 
 from docs.generate import pages
+from trailcast.config import Settings
 from trailcast.pipeline import views
 from trailcast.schemas.outputs import to_json
-from trailcast.schemas.settings import Settings
 from trailcast.simulator import Shop
 from trailcast.streams.local import LocalRun
 from trailcast.streams.replay import replay

@@ -8,7 +8,7 @@ from functools import cache
 import orjson
 import pytest
 
-from trailcast.schemas.settings import Settings
+from trailcast.config import Settings
 from trailcast.streams.replay import replay
 
 SHOPS = {"diginetica": 982_961, "yoochoose64": 557_248, "taobao": 39_288}

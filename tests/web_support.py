@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import pyarrow as pa
 from aiohttp import web
 
-from trailcast.schemas.settings.http import HttpSettings
+from trailcast.config.http import HttpSettings
 from trailcast.web.dashboard import dashboard
 from trailcast.web.server import serving
 

@@ -17,11 +17,11 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.broker import free_port
-from trailcast.pipeline.counts import transition_counts
-from trailcast.schemas.settings.kafka import KafkaSettings
+from trailcast.config.kafka import KafkaSettings
 from trailcast.simulator import Shop
-from trailcast.streams.kafka.admin import administer
-from trailcast.streams.kafka.changelog import read_model_tables
+from trailcast.state.counts import transition_counts
+from trailcast.streams.kafka.admin.connection import administer
+from trailcast.streams.kafka.changelog.restore import read_model_tables
 
 TRAILCAST = [sys.executable, "-m", "trailcast"]
 PATIENCE = 300  # seconds; a first compile and a busy machine must fit

@@ -13,18 +13,18 @@ import msgspec
 import orjson
 import pyarrow as pa
 
+from trailcast.config import load_settings
 from trailcast.errors import TrailcastError
+from trailcast.ingest.decoder import Decoder
+from trailcast.ingest.origin import FileOrigin
 from trailcast.pipeline import views
 from trailcast.pipeline.batch import MAX_BATCH
-from trailcast.schemas.decoder import Decoder
 from trailcast.schemas.events import Decoded
-from trailcast.schemas.origin import FileOrigin
-from trailcast.schemas.settings import load_settings
 from trailcast.streams.files import EventFiles
 from trailcast.streams.local import LocalRun
 
 Json: TypeAlias = dict[str, Any]
-Place: TypeAlias = str | PathLike[str]
+FileName: TypeAlias = str | PathLike[str]
 
 _BATCH_BYTES = 32 * 2**20
 
@@ -58,7 +58,9 @@ class Trailcast:
     'search'
     """
 
-    def __init__(self, state: Place | None = None, config: Place | None = None, **sections: dict[str, Any]) -> None:
+    def __init__(
+        self, state: FileName | None = None, config: FileName | None = None, **sections: dict[str, Any]
+    ) -> None:
         self.settings = load_settings(Path(config) if config else None, **sections)
         self._open_run: LocalRun | None = LocalRun(self.settings, Path(state) if state else None)
         self._decoder = Decoder(self.settings.input, self._run.id_key)
@@ -70,7 +72,7 @@ class Trailcast:
             raise TrailcastError(f"{events} is not a list of events: to read a file, call learn_files")
         return self._learn(self._decoded([events] if isinstance(events, Mapping) else events), predictions)
 
-    def learn_files(self, *paths: Place, predictions: bool = False) -> Learned:
+    def learn_files(self, *paths: FileName, predictions: bool = False) -> Learned:
         """Take the events of any files that `trailcast replay` reads, merged in time order."""
         with EventFiles([Path(path) for path in paths], self.settings.input, self._run.id_key) as decoded:
             return self._learn(decoded, predictions)

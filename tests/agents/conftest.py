@@ -1,8 +1,8 @@
 import pytest
 
 from tests.worker_support import Deployment
+from trailcast.config import Settings
 from trailcast.pipeline.warm_up import warm_up
-from trailcast.schemas.settings import Settings
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@ import pytest
 
 from trailcast.agents.state_folder import KEEP_UNUSED_SECONDS, StateFolder
 from trailcast.errors import TrailcastError
-from trailcast.streams.store import Store
+from trailcast.state.store import Store
 
 
 def test_the_folder_of_a_replay_is_refused(tmp_path):

@@ -9,7 +9,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from tests.kafka_support import Broker
 from tests.store_support import flip_bytes, largest_table
 from tests.worker_support import Deployment, click, ids_of, shop_clicks, transitions_of, wait_until
-from trailcast.streams.store import Store
+from trailcast.state.store import Store
 
 DAMAGED = "rebuilding a damaged store from the changelogs"
 

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from tests.pipeline_support import path, random_walks, true_counts
 from trailcast.cli.main import COMMANDS, main
-from trailcast.streams.store import Store
+from trailcast.state.store import Store
 
 RECORDS = random_walks(2500, 50)
 
@@ -18,7 +18,7 @@ RECORDS = random_walks(2500, 50)
 KILLED_REPLAY = """
 import os, sys
 from pathlib import Path
-from trailcast.schemas.settings import Settings
+from trailcast.config import Settings
 from trailcast.streams import replay
 
 def die(share, summary):

@@ -4,11 +4,11 @@ import numpy as np
 import orjson
 import pytest
 
+from trailcast.config import Settings
 from trailcast.evaluation.drift import caught, compare_detectors
 from trailcast.evaluation.drift_figures import figures
 from trailcast.evaluation.drift_planted import events_of
 from trailcast.evaluation.drift_splices import splice
-from trailcast.schemas.settings import Settings
 from trailcast.simulator import Shop
 
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from trailcast.config import Settings
 from trailcast.evaluation.drift import detect
 from trailcast.evaluation.drift_planted import GRADUAL, SUDDEN, events_of, measure
-from trailcast.schemas.settings import Settings
 from trailcast.simulator import Shop
 
 # Weights on each of fifteen visits, after the paper's Table 2.

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from trailcast.config import Settings
 from trailcast.evaluation.live import score_intent, score_next_click
 from trailcast.evaluation.metrics import resampled_p_value
 from trailcast.evaluation.recording import Forecasts, Log
-from trailcast.models.keys import key_of
-from trailcast.schemas.settings import Settings
+from trailcast.kernels.keys import key_of
 
 HOUR, CLICK, SCROLL, BUY = 3_600_000, 0, 1, 5
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from trailcast.config import Settings
 from trailcast.evaluation.paper import run_protocol
 from trailcast.evaluation.recording import Log, log_of, record, with_model
 from trailcast.evaluation.split import Splitter, sample_paths
-from trailcast.schemas.decoder import Decoder
-from trailcast.schemas.origin import FileOrigin
-from trailcast.schemas.settings import Settings
+from trailcast.ingest.decoder import Decoder
+from trailcast.ingest.origin import FileOrigin
 from trailcast.simulator import Shop
 from trailcast.simulator.pages import EXPERT_TOOLS
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from trailcast.models.keys import key_of
+from trailcast.kernels.keys import key_of
 from trailcast.models.trail import HISTORY, TRAIL, begin_session, extend, seen_long_ago
 
 

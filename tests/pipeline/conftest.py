@@ -1,6 +1,6 @@
 import pytest
 
-from trailcast.schemas.settings import Settings
+from trailcast.config import Settings
 from trailcast.streams.local import LocalRun
 
 

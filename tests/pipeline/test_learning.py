@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests.pipeline_support import MINUTE, click, feed, path
+from trailcast.config import load_settings
 from trailcast.pipeline import views
-from trailcast.schemas.settings import load_settings
 from trailcast.streams.local import LocalRun
 
 

@@ -20,18 +20,19 @@ from tests.pipeline_support import (
     random_walks,
     true_counts,
 )
+from trailcast.config import Settings, load_settings
 from trailcast.errors import TrailcastError
-from trailcast.models.keys import key_of
-from trailcast.pipeline import identity, views
-from trailcast.pipeline.counts import successors_in
+from trailcast.kernels.keys import key_of
+from trailcast.pipeline import views
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import named_interests
-from trailcast.pipeline.visitor import VISITOR
 from trailcast.schemas.outputs import Prediction
-from trailcast.schemas.settings import Settings, load_settings
-from trailcast.schemas.state import FORMAT_VERSION, Changes
+from trailcast.sessions.visitor import VISITOR
+from trailcast.state import manifest
+from trailcast.state.counts import successors_in
+from trailcast.state.rows import FORMAT_VERSION, Changes
+from trailcast.state.store import Store
 from trailcast.streams.local import LocalRun
-from trailcast.streams.store import Store
 
 
 def test_predictions_do_not_depend_on_where_batches_are_cut_or_on_later_events():
@@ -199,7 +200,7 @@ def test_state_is_refused_with_another_predictor_or_format(tmp_path):
     with pytest.raises(TrailcastError, match=r"model\.predictor = 'mixture', not 'pst'"):
         LocalRun(load_settings(model={"predictor": "pst"}), tmp_path)
     with Store(tmp_path) as store:
-        store.write(Changes(model=[(identity.KEY, b'{"format": 99}')]))
+        store.write(Changes(model=[(manifest.KEY, b'{"format": 99}')]))
     with pytest.raises(TrailcastError, match="format 99"):
         LocalRun(Settings(), tmp_path)
 

@@ -5,9 +5,9 @@ import pytest
 
 from tests.pipeline_support import click, feed, random_walks
 from tests.worker_support import wait_until
+from trailcast.config import Settings, load_settings
 from trailcast.models.contexts import communities
 from trailcast.pipeline import views
-from trailcast.schemas.settings import Settings, load_settings
 from trailcast.streams.local import LocalRun
 
 

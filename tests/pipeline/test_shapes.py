@@ -5,8 +5,8 @@ import random
 import pytest
 
 from tests.pipeline_support import SECOND, click, counts_of, feed, true_counts
+from trailcast.config import load_settings
 from trailcast.pipeline import views
-from trailcast.schemas.settings import load_settings
 from trailcast.streams.local import LocalRun
 
 EVENTS = 2500

@@ -2,8 +2,8 @@ import pyarrow.compute as pc
 import pytest
 
 from tests.web_support import IMAGE, ODD_ID, SCRIPT, Site
+from trailcast.config import Settings
 from trailcast.demo.backend import LocalBackend
-from trailcast.schemas.settings import Settings
 from trailcast.simulator import Shop
 
 

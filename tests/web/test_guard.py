@@ -1,8 +1,8 @@
 import pytest
 
 from tests.web_support import TOKEN, bearer, get
+from trailcast.config import load_settings
 from trailcast.errors import TrailcastError
-from trailcast.schemas.settings import load_settings
 
 OPEN = ("/", "/static/main.js", "/openapi.json", "/healthz", "/readyz")
 CLOSED = {

@@ -21,13 +21,13 @@ from faust.types import TP, StreamT
 from faust.types.auth import CredentialsT
 from mode.threads import WorkerThread
 
+from trailcast.config import Settings
+from trailcast.config.kafka import KafkaSettings
 from trailcast.errors import TrailcastError
-from trailcast.schemas.settings import Settings
-from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.clients import off_loop, tls_context
-from trailcast.streams.kafka.task import Task
-from trailcast.streams.kafka.tokens import token_source
-from trailcast.streams.kafka.topics import Names
+from trailcast.streams.kafka.admin.topics import KafkaNames
+from trailcast.streams.kafka.client.options import off_loop, tls_context
+from trailcast.streams.kafka.client.tokens import token_source
+from trailcast.streams.kafka.runtime.task import Task
 
 _HEARTBEAT_SECONDS = 0.5  # workers learn of a rebalance from their heartbeat
 _NEVER_SECONDS = 1e9
@@ -70,11 +70,11 @@ class App(faust.App):
     logger = logging.getLogger("faust.app")
 
     def __init__(self, settings: Settings, url: str) -> None:
-        self._inbox = Names(settings.kafka.prefix).inbox
+        self._inbox = KafkaNames(settings.kafka.prefix).inbox
         self._request_timeout = settings.kafka.request_timeout_seconds
         self._session_timeout = settings.worker.session_timeout_seconds
         super().__init__(
-            Names(settings.kafka.prefix).group,
+            KafkaNames(settings.kafka.prefix).group,
             broker=[f"kafka://{server}" for server in settings.kafka.servers],
             broker_client_id=settings.kafka.prefix,
             broker_credentials=_credentials(settings.kafka),

@@ -6,10 +6,10 @@ import time
 from typing import Self
 
 from trailcast.agents.refitter import Refitter
+from trailcast.config.worker import WorkerSettings
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.refits import checked
-from trailcast.schemas.settings.worker import WorkerSettings
-from trailcast.streams.kafka.task import Task
+from trailcast.streams.kafka.runtime.task import Task
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
+from trailcast.config.kafka import KafkaSettings
 from trailcast.schemas.metrics import Metrics, ShardMetrics, Totals
 from trailcast.schemas.outputs import to_json
-from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.clients import librdkafka_options, off_loop
-from trailcast.streams.kafka.topics import Names
-from trailcast.streams.kafka.trouble import recent_trouble
+from trailcast.streams.kafka.admin.topics import KafkaNames
+from trailcast.streams.kafka.client.errors import recent_trouble
+from trailcast.streams.kafka.client.options import librdkafka_options, off_loop
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Publisher:
             if self._producer is None:
                 options = librdkafka_options(self._settings) | {"message.timeout.ms": _SEND_SECONDS * 1000}
                 self._producer = await off_loop(Producer, options)
-            topic = Names(self._settings.prefix).metrics
+            topic = KafkaNames(self._settings.prefix).metrics
             self._producer.produce(topic, to_json(metrics), metrics.worker, on_delivery=_note_delivery)
             self._producer.poll(0)
         except KafkaException as failure:

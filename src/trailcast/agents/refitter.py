@@ -9,9 +9,9 @@ import subprocess
 import sys
 
 from trailcast.agents.logs import log_as_json
-from trailcast.compiled import cache_folder
-from trailcast.models.arrays import Arrays
-from trailcast.models.refit import Job
+from trailcast.kernels.arrays import Arrays
+from trailcast.kernels.compiling import cache_folder
+from trailcast.models.component import Job
 
 _NICENESS = 10
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from trailcast.errors import TrailcastError
-from trailcast.streams.store import DamagedStateError, Store
+from trailcast.state.store import DamagedStateError, Store
 
 log = logging.getLogger(__name__)
 

@@ -11,17 +11,17 @@ from collections.abc import AsyncIterator
 from confluent_kafka import KafkaException
 
 from trailcast.agents.app import App
-from trailcast.agents.crew import Crew, background, until
 from trailcast.agents.metrics import Publisher, Rates
+from trailcast.agents.runtime import WorkerRuntime, background, until
 from trailcast.agents.state_folder import StateFolder
+from trailcast.config import Settings
 from trailcast.errors import TrailcastError
 from trailcast.pipeline.model import MissedChanges, Model
 from trailcast.pipeline.pipeline import Pipeline
-from trailcast.schemas.metrics import Metrics, ShardMetrics, Status, Totals
-from trailcast.schemas.settings import Settings
-from trailcast.streams.kafka.task import Task
-from trailcast.streams.kafka.trouble import describe, explain_refusal, recent_trouble
-from trailcast.streams.store import DamagedStateError
+from trailcast.schemas.metrics import Metrics, ShardMetrics, Totals, WorkerState
+from trailcast.state.store import DamagedStateError
+from trailcast.streams.kafka.client.errors import describe, explain_refusal, recent_trouble
+from trailcast.streams.kafka.runtime.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Worker:
         """The latest that this worker has committed."""
         self._stop = asyncio.Event()
         self._app: App | None = None
-        self._crew: Crew | None = None
+        self._runtime: WorkerRuntime | None = None
         self._rates, self._publisher = Rates(), Publisher(settings.kafka)
         self._rebuilds = 0
         self._failing_since: float | None = None
@@ -66,7 +66,7 @@ class Worker:
         self._stop.set()
 
     @property
-    def status(self) -> Status:
+    def status(self) -> WorkerState:
         if self._stop.is_set():
             return "stopping"
         if self._silence > self.settings.worker.stall_seconds:
@@ -79,7 +79,7 @@ class Worker:
     def waiting_for(self) -> str | None:
         if self._app is None:
             return "its code to compile"
-        return self._crew.waiting_for if self._crew else "the model to load"
+        return self._runtime.waiting_for if self._runtime else "the model to load"
 
     @property
     def stall_cause(self) -> str:
@@ -93,7 +93,7 @@ class Worker:
     @property
     def model(self) -> Model | None:
         """None while it loads. Do not await while you hold it."""
-        return self._crew.shared.model if self._crew and self._crew.is_loaded else None
+        return self._runtime.shared.model if self._runtime and self._runtime.is_loaded else None
 
     @contextlib.asynccontextmanager
     async def pipeline(self) -> AsyncIterator[Pipeline | None]:
@@ -104,7 +104,7 @@ class Worker:
 
     @property
     def _task(self) -> Task | None:
-        return self._crew.task if self._crew else None
+        return self._runtime.task if self._runtime else None
 
     def metrics(self) -> Metrics:
         shards = self.shard_metrics()
@@ -121,18 +121,18 @@ class Worker:
         )
 
     def shard_metrics(self) -> list[ShardMetrics]:
-        if (crew := self._crew) is None or crew.task is None:
+        if (runtime := self._runtime) is None or runtime.task is None:
             return []
-        totals = {index: position.totals for index, position in crew.shared.positions.items()}
+        totals = {index: position.totals for index, position in runtime.shared.positions.items()}
         return [
-            ShardMetrics(index, intake.lag, len(intake.merge), totals.get(index, Totals()))
-            for index, intake in sorted(crew.task.intakes.items())
+            ShardMetrics(index, shard_input.lag, len(shard_input.merge), totals.get(index, Totals()))
+            for index, shard_input in sorted(runtime.task.inputs.items())
         ]
 
     async def _run_until_failure(self, app: App) -> None:
-        self._crew = Crew(self.settings, self.shards, app, self._folder, self.recent_alerts)
+        self._runtime = WorkerRuntime(self.settings, self.shards, app, self._folder, self.recent_alerts)
         try:
-            await self._crew.run(self._stop)
+            await self._runtime.run(self._stop)
             return
         except* _PASSING_FAILURES as failures:
             failure = _first(failures)
@@ -144,7 +144,7 @@ class Worker:
                 log.warning("rebuilding from the changelogs", extra={"error": self._last_failure})
             del failure  # its traceback holds the model
         finally:
-            self._crew = None
+            self._runtime = None
         self._rebuilds += 1
         self._failing_since = self._failing_since or time.monotonic()
         gc.collect()  # so that two models are never in memory
@@ -153,7 +153,7 @@ class Worker:
     @property
     def _silence(self) -> float:
         failing = time.monotonic() - self._failing_since if self._failing_since else 0
-        return max(failing, self._crew.silence if self._crew else 0)
+        return max(failing, self._runtime.silence if self._runtime else 0)
 
     async def _watch(self, app: App) -> None:
         """Not a Faust timer, since it must also run when Faust does not."""

@@ -21,17 +21,17 @@ def counts(state: Path | None, broker: str | None, config: Path | None) -> None:
     A name that a spreadsheet would run as a formula is written with an apostrophe in front.
     """
     require_one_place(state, broker)
-    from trailcast.pipeline.counts import transition_counts
-    from trailcast.schemas.settings import load_settings
+    from trailcast.config import load_settings
+    from trailcast.state.counts import transition_counts
 
     if state:
-        from trailcast.streams import folders
+        from trailcast.state import folders
 
         tables = folders.read_model_tables(state)
     else:
-        from trailcast.streams.kafka import changelog
+        from trailcast.streams.kafka.changelog import restore
 
-        tables = changelog.read_model_tables(load_settings(config, kafka={"broker": broker}).kafka)
+        tables = restore.read_model_tables(load_settings(config, kafka={"broker": broker}).kafka)
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(("from", "to", "count"))
     writer.writerows((_as_text(source), _as_text(target), count) for source, target, count in transition_counts(tables))

@@ -23,7 +23,7 @@ def demo(seconds: float | None, port: int | None, config: Path | None) -> None:
     """
     import asyncio
 
+    from trailcast.config import load_settings
     from trailcast.demo.run import run_demo
-    from trailcast.schemas.settings import load_settings
 
     asyncio.run(run_demo(load_settings(config, http={"port": port}).http, seconds))

@@ -20,11 +20,11 @@ def evaluate(files: tuple[Path, ...], out: Path, config: Path | None, **choices:
     from rich.console import Console
     from rich.progress import Progress
 
+    from trailcast.config import load_settings
     from trailcast.evaluation import report
     from trailcast.evaluation.sections import sections_of
     from trailcast.evaluation.study import Plan, study
     from trailcast.evaluation.verdict import verdict_of
-    from trailcast.schemas.settings import load_settings
     from trailcast.streams.files import EventFiles
 
     settings, plan, errors = load_settings(config), Plan(**choices), Console(stderr=True)

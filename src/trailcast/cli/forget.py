@@ -24,12 +24,12 @@ def forget(
     require_one_place(state, broker)
     if not (people := [name for line in (*ids, *(from_file or ())) if (name := line.strip())]):
         raise click.UsageError("Give at least one id, or --from-file.")
-    from trailcast.schemas.settings import load_settings
-    from trailcast.streams import folders
+    from trailcast.config import load_settings
+    from trailcast.state import folders
     from trailcast.streams.local import LocalRun
 
     if state is None:
-        from trailcast.streams.kafka.inbox import request_forget
+        from trailcast.streams.kafka.repartition.inbox import request_forget
 
         request_forget(load_settings(config, kafka={"broker": broker}).kafka, people)
         click.echo(f"Asked every shard to erase {len(people):,} id(s). Each does so as soon as a worker runs it.")

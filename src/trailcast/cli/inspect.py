@@ -32,7 +32,7 @@ def inspect(
 
     import orjson
 
-    from trailcast.schemas.settings import load_settings
+    from trailcast.config import load_settings
     from trailcast.streams.samples import file_samples, topic_samples
 
     settings = load_settings(config, kafka={"broker": broker, "inputs": topic})

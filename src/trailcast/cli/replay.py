@@ -24,7 +24,7 @@ def replay(files: tuple[Path, ...], out: Path, state: Path | None, top: int | No
     from rich.console import Console
     from rich.progress import Progress
 
-    from trailcast.schemas.settings import load_settings
+    from trailcast.config import load_settings
     from trailcast.streams.replay import replay as run
 
     settings, console = load_settings(config, model={"top": top}), Console(stderr=True)

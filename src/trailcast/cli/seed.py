@@ -14,8 +14,8 @@ from trailcast.cli.options import FOLDER, broker_option, config_option
 @config_option
 def seed(state: Path, broker: str | None, config: Path | None) -> None:
     """Start a new deployment from what a replay has learned."""
-    from trailcast.schemas.settings import load_settings
-    from trailcast.streams.kafka.seed import seed_deployment
+    from trailcast.config import load_settings
+    from trailcast.streams.kafka.changelog.seed import seed_deployment
 
     settings = load_settings(config, kafka={"broker": broker})
     end = datetime.fromtimestamp(seed_deployment(settings, state) / 1000, UTC).isoformat(timespec="milliseconds")

@@ -14,7 +14,7 @@ from trailcast.cli.options import broker_option, config_option, files_argument
 @config_option
 def send(files: tuple[Path, ...], broker: str | None, topic: str | None, config: Path | None) -> None:
     """Produce the events in files to the input topic, keyed by visitor."""
-    from trailcast.schemas.settings import load_settings
+    from trailcast.config import load_settings
     from trailcast.streams.files import native_records
     from trailcast.streams.kafka.sending import send_records
 

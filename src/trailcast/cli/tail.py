@@ -21,12 +21,12 @@ def tail(
     output: str, broker: str | None, only_new: bool, until_end: bool, limit: int | None, config: Path | None
 ) -> None:
     """Print an output topic's committed records as JSON Lines, and follow it."""
-    from trailcast.schemas.settings import load_settings
+    from trailcast.config import load_settings
+    from trailcast.streams.kafka.admin.topics import KafkaNames
     from trailcast.streams.kafka.tailing import committed_values, wait_for_topic
-    from trailcast.streams.kafka.topics import Names
 
     settings = load_settings(config, kafka={"broker": broker}).kafka
-    topic = getattr(Names(settings.prefix), output)
+    topic = getattr(KafkaNames(settings.prefix), output)
 
     def on_missing() -> None:
         if until_end:

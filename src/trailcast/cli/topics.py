@@ -17,11 +17,11 @@ def topics(create: bool, as_json: bool, broker: str | None, config: Path | None)
 
     The list is printed even without access to the cluster. The exit status is 0 only if every topic is ready.
     """
+    from trailcast.config import load_settings
     from trailcast.errors import TrailcastError
-    from trailcast.schemas.settings import load_settings
-    from trailcast.streams.kafka.needs import assess
+    from trailcast.streams.kafka.admin.requirements import assess
 
-    needs = assess(load_settings(config, kafka={"broker": broker}).kafka, create=create)
-    click.echo(needs.as_json() if as_json else needs.as_text())
-    if needs.problem:
-        raise TrailcastError(needs.problem)
+    requirements = assess(load_settings(config, kafka={"broker": broker}).kafka, create=create)
+    click.echo(requirements.as_json() if as_json else requirements.as_text())
+    if requirements.problem:
+        raise TrailcastError(requirements.problem)

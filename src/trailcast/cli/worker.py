@@ -33,8 +33,8 @@ def worker(broker: str | None, state: Path, port: int | None, start_from: str | 
     from trailcast.agents.logs import log_as_json
     from trailcast.agents.state_folder import StateFolder
     from trailcast.agents.worker import Worker
-    from trailcast.schemas.settings import load_settings
-    from trailcast.streams.kafka.topics import ensure_topics
+    from trailcast.config import load_settings
+    from trailcast.streams.kafka.admin.topics import ensure_topics
 
     settings = load_settings(config, kafka={"broker": broker}, http={"port": port}, worker={"start_from": start_from})
     log_as_json(settings.worker.log_level)
@@ -63,8 +63,8 @@ def _compile(worker: "Worker") -> None:
     """Before joining the group, so that no shard waits for it."""
     import pyarrow as pa
 
+    from trailcast.kernels.partitioner import shard_of
     from trailcast.pipeline.warm_up import warm_up
-    from trailcast.streams.kafka.partitioner import shard_of
 
     warm_up(worker.settings)
     shard_of(pa.array([b"anyone"]), 1)

@@ -8,14 +8,14 @@ from typing import Self
 
 import pyarrow as pa
 
+from trailcast.config import Settings
+from trailcast.ingest.decoder import Decoder
+from trailcast.ingest.origin import FileOrigin
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import Outputs
 from trailcast.pipeline.pipeline import Pipeline
 from trailcast.pipeline.warm_up import warm_up
-from trailcast.schemas.decoder import Decoder
 from trailcast.schemas.metrics import ShardMetrics, Totals
-from trailcast.schemas.origin import FileOrigin
-from trailcast.schemas.settings import Settings
 from trailcast.streams.local import LocalRun
 from trailcast.web.backend import Seen, UnavailableError
 

@@ -9,11 +9,11 @@ from contextlib import suppress
 
 import pyarrow as pa
 
+from trailcast.config import Settings
+from trailcast.config.http import HttpSettings
 from trailcast.demo.backend import LocalBackend
 from trailcast.demo.terminal import Terminal
 from trailcast.pipeline.model import Model
-from trailcast.schemas.settings import Settings
-from trailcast.schemas.settings.http import HttpSettings
 from trailcast.simulator import Shop
 from trailcast.web.dashboard import dashboard
 from trailcast.web.server import address_of, serving

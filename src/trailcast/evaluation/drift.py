@@ -10,13 +10,13 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trailcast.config import Settings
+from trailcast.config.drift import DetectorName
 from trailcast.evaluation.drift_splices import SplicedLog, splice
 from trailcast.evaluation.recording import with_model
-from trailcast.models.arrays import Floats
+from trailcast.kernels.arrays import Floats
 from trailcast.pipeline.views import visitor_of
 from trailcast.schemas.events import Events
-from trailcast.schemas.settings import Settings
-from trailcast.schemas.settings.drift import DetectorName
 from trailcast.streams.local import LocalRun
 
 FALSE_ALARM_SHARES = tuple(percent / 100 for percent in range(21))

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from trailcast.config import Settings
 from trailcast.evaluation.drift import caught, detect
 from trailcast.evaluation.drift_splices import WATCHED_EVENTS
-from trailcast.schemas.decoder import Decoder
+from trailcast.ingest.decoder import Decoder
+from trailcast.ingest.origin import FileOrigin
 from trailcast.schemas.events import BACKGROUND_CATEGORIES, BACKGROUND_NUMBERS, Events
-from trailcast.schemas.origin import FileOrigin
-from trailcast.schemas.settings import Settings
 from trailcast.simulator import Shop
 
 SUDDEN = Shop(users=2000, visits=20, change_share=0.5)

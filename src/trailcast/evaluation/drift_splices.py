@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from trailcast.models.arrays import Flags, Ints
+from trailcast.kernels.arrays import Flags, Ints
 from trailcast.schemas.events import Events
 
 WATCHED_EVENTS = 20

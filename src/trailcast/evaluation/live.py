@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trailcast.evaluation.metrics import Calibration, Numbers, calibration, log_loss
+from trailcast.config import Settings
+from trailcast.evaluation.metrics import Calibration, Samples, calibration, log_loss
 from trailcast.evaluation.recording import Forecasts, Log
-from trailcast.models.arrays import Flags
-from trailcast.models.keys import key_of
-from trailcast.schemas.settings import Settings
+from trailcast.kernels.arrays import Flags
+from trailcast.kernels.keys import key_of
 
 LEAVING = "end_probability"
 FLAGGED_SHARE = 0.1
@@ -94,7 +94,7 @@ def score_next_click(predictor: str, log: Log, forecasts: Forecasts) -> NextClic
     )
 
 
-def _prefetch(threshold: float, chances: Numbers, right: Flags, goes_on: Flags) -> Prefetch:
+def _prefetch(threshold: float, chances: Samples, right: Flags, goes_on: Flags) -> Prefetch:
     fetched, clicks = chances >= threshold, np.count_nonzero(goes_on)
     return Prefetch(threshold, float((fetched & right).sum() / clicks), float((fetched & ~right).sum() / clicks))
 
@@ -131,7 +131,7 @@ def score_intent(log: Log, forecasts: Forecasts, settings: Settings) -> list[Out
     ]
 
 
-def _rate_per_action(log: Log, happens: Flags) -> Numbers:
+def _rate_per_action(log: Log, happens: Flags) -> Samples:
     """The baseline: how often it happened after each action in the warm-up, drawn towards the overall rate."""
     known = ~scored_events(log)
     actions = np.unique(log.action, return_inverse=True)[1]
@@ -142,7 +142,7 @@ def _rate_per_action(log: Log, happens: Flags) -> Numbers:
     return np.asarray(rates[actions])
 
 
-def _score_chances(chances: Numbers, happened: Flags) -> Chances:
+def _score_chances(chances: Samples, happened: Flags) -> Chances:
     # The baseline has many ties, which must not be broken by time.
     order = np.lexsort((np.random.default_rng(0).random(len(chances)), -chances))
     flagged = happened[order[: max(int(FLAGGED_SHARE * len(order)), 1)]]

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr
 
-from trailcast.models.arrays import Flags
+from trailcast.kernels.arrays import Flags
 
-Numbers: TypeAlias = NDArray[Any]
+Samples: TypeAlias = NDArray[Any]
 _BINS = 10
 _LEAST_CHANCE = 1e-6
 
@@ -29,7 +29,7 @@ class Calibration:
     bins: list[Bin]
 
 
-def calibration(chances: Numbers, outcomes: Flags) -> Calibration:
+def calibration(chances: Samples, outcomes: Flags) -> Calibration:
     """
     >>> calibration(np.array([0.25, 0.25, 0.25, 0.25]), np.array([True, True, False, False])).error
     0.25
@@ -40,7 +40,7 @@ def calibration(chances: Numbers, outcomes: Flags) -> Calibration:
     return Calibration(float(np.abs(stated - observed).sum() / len(chances)), bins)
 
 
-def log_loss(chances_of_what_happened: Numbers) -> float:
+def log_loss(chances_of_what_happened: Samples) -> float:
     """In nats."""
     return -float(np.log(np.maximum(chances_of_what_happened, _LEAST_CHANCE)).mean(dtype=np.float64))
 
@@ -51,11 +51,11 @@ class Estimate:
     deviation: float
 
     @classmethod
-    def of(cls, values: Numbers) -> "Estimate":
+    def of(cls, values: Samples) -> "Estimate":
         return cls(float(np.mean(values)), float(np.std(values, ddof=1)) if len(values) > 1 else 0.0)
 
 
-def resampled_p_value(differences: Numbers, test_share: float) -> float:
+def resampled_p_value(differences: Samples, test_share: float) -> float:
     """Two-sided, by Nadeau and Bengio's corrected t-test. The splits overlap, so a plain one would be overconfident."""
     estimate, repeats = Estimate.of(differences), len(differences)
     if estimate.deviation == 0:  # a handful of steps can agree by chance, and show nothing of the variance

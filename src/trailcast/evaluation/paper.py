@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trailcast.evaluation.metrics import Estimate, Numbers, holm, resampled_p_value
+from trailcast.config import Settings
+from trailcast.evaluation.metrics import Estimate, Samples, holm, resampled_p_value
 from trailcast.evaluation.recording import Log
 from trailcast.evaluation.split import TEST_SHARE, Splitter, sample_paths
-from trailcast.models.arrays import Flags, Keys
+from trailcast.kernels.arrays import Flags, Keys
 from trailcast.models.contexts.alignment import FOUND_CONTEXTS
-from trailcast.models.predictors.choice import PAPER_PREDICTORS
+from trailcast.models.next_action import PAPER_PREDICTORS
 from trailcast.models.trail import CLUSTER, COMMUNITY
-from trailcast.schemas.settings import Settings
 
 SIGNIFICANCE = 0.05
 FEWEST_SESSIONS = 50
@@ -98,7 +98,7 @@ def run_protocol(
         return None
     splitter, names = Splitter(paths, log.names, settings, random), (*FOUND_CONTEXTS, *settings.input.all_contexts)
     trials: dict[int, list[_Trial]] = defaultdict(list)
-    accuracies: dict[int, list[Numbers]] = defaultdict(list)
+    accuracies: dict[int, list[Samples]] = defaultdict(list)
     typical: dict[int, list[str]] = {}
     modularities = []
     for repeat in range(repeats):
@@ -132,7 +132,7 @@ def _halvings(sessions: int) -> list[int]:
     return [2**power for power in range(1, (sessions // _SMALLEST_RANDOM_CATEGORY).bit_length() + 1)]
 
 
-def _estimates(runs: Sequence[Numbers]) -> dict[str, Estimate]:
+def _estimates(runs: Sequence[Samples]) -> dict[str, Estimate]:
     return {name: Estimate.of(values) for name, values in zip(PAPER_PREDICTORS, np.transpose(runs), strict=True)}
 
 

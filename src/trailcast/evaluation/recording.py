@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trailcast.models.arrays import Flags, Floats, Ints, Keys
-from trailcast.models.keys import keys_of
+from trailcast.config import Settings
+from trailcast.kernels.arrays import Flags, Floats, Ints, Keys
+from trailcast.kernels.keys import keys_of
 from trailcast.pipeline.views import contexts_of
 from trailcast.schemas.events import Events, context_column
 from trailcast.schemas.outputs import Contexts
-from trailcast.schemas.settings import Settings
 from trailcast.streams.local import LocalRun
 
 TOP = 10

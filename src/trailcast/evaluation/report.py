@@ -18,20 +18,20 @@ from rich.console import Console
 from rich.text import Text
 
 from trailcast.evaluation.figures import STYLE
-from trailcast.evaluation.sections import Section
+from trailcast.evaluation.sections import ReportSection
 from trailcast.evaluation.study import Study
-from trailcast.evaluation.tables import Cell, Table
-from trailcast.evaluation.verdict import Verdict
+from trailcast.evaluation.tables import Cell, ReportTable
+from trailcast.evaluation.verdict import Conclusion
 
 _TERMINAL_STYLES = {"": "", "gain": "bold green", "loss": "red"}
 
 
-def write_json(path: Path, study: Study, verdict: Verdict) -> None:
+def write_json(path: Path, study: Study, verdict: Conclusion) -> None:
     results = {"verdict": asdict(verdict), **msgspec.to_builtins(study)}
     path.write_bytes(orjson.dumps(results, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
 
 
-def write_html(path: Path, verdict: Verdict, sections: Sequence[Section]) -> None:
+def write_html(path: Path, verdict: Conclusion, sections: Sequence[ReportSection]) -> None:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -39,7 +39,7 @@ def write_html(path: Path, verdict: Verdict, sections: Sequence[Section]) -> Non
     path.write_text(templates.get_template("report.html").render(verdict=verdict, sections=sections), encoding="utf-8")
 
 
-def show(console: Console, verdict: Verdict, sections: Sequence[Section]) -> None:
+def show(console: Console, verdict: Conclusion, sections: Sequence[ReportSection]) -> None:
     """The verdict comes last, where a terminal leaves it in view."""
     for section in sections:
         console.rule(_text(section.title, "bold"))
@@ -47,7 +47,7 @@ def show(console: Console, verdict: Verdict, sections: Sequence[Section]) -> Non
         for table in section.tables:
             console.print("", _terminal_table(table))
         console.print()
-    console.rule(_text("Verdict", "bold"))
+    console.rule(_text("Conclusion", "bold"))
     console.print(_text(verdict.headline, "bold"))
     for finding in verdict.findings:
         console.print(_text(f"- {finding}"))
@@ -62,7 +62,7 @@ def _image(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + b64encode(drawing.getvalue()).decode()
 
 
-def _terminal_table(table: Table) -> rich.table.Table:
+def _terminal_table(table: ReportTable) -> rich.table.Table:
     shown = rich.table.Table(title=_text(table.title, "bold"), title_justify="left", box=rich.box.SIMPLE_HEAD)
     for index, column in enumerate(table.columns):
         shown.add_column(_text(column), justify="right" if index else "left", overflow="fold")

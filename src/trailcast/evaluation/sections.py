@@ -9,21 +9,21 @@ from trailcast.evaluation import drift_figures, figures, tables
 from trailcast.evaluation.drift import DriftComparison
 from trailcast.evaluation.paper import PaperResults
 from trailcast.evaluation.study import Study
-from trailcast.evaluation.tables import Table
+from trailcast.evaluation.tables import ReportTable
 from trailcast.evaluation.verdict import outcome_name
 
 
 @dataclass(frozen=True)
-class Section:
+class ReportSection:
     title: str
     method: str
-    tables: list[Table]
+    tables: list[ReportTable]
     figures: dict[str, Figure]
-    details: list[Table] = field(default_factory=list)
+    details: list[ReportTable] = field(default_factory=list)
     """Tables that the report folds away, and the terminal leaves out."""
 
 
-def sections_of(study: Study) -> list[Section]:
+def sections_of(study: Study) -> list[ReportSection]:
     with matplotlib.rc_context(figures.STYLE):
         return [
             *([_contexts(study.paper)] if study.paper else []),
@@ -33,7 +33,7 @@ def sections_of(study: Study) -> list[Section]:
         ]
 
 
-def _contexts(paper: PaperResults) -> Section:
+def _contexts(paper: PaperResults) -> ReportSection:
     method = (
         f"{paper.sessions:,} sessions, split 80/20 at random {paper.repeats} times; figures are the mean ± the "
         "deviation. Communities and clusters are found in the training part, and a test session is placed in one "
@@ -45,10 +45,10 @@ def _contexts(paper: PaperResults) -> Section:
         "What each context gains": figures.improvements(paper),
         "What splitting costs": figures.random_splits(paper),
     }
-    return Section("Which contexts help", method, [tables.context_summary(paper), *helpful], plots, others)
+    return ReportSection("Which contexts help", method, [tables.context_summary(paper), *helpful], plots, others)
 
 
-def _next_click(study: Study) -> Section:
+def _next_click(study: Study) -> ReportSection:
     scores = study.next_click
     method = (
         "The whole pipeline ran over the log in order, predicting each event before learning it. The last fifth of "
@@ -60,21 +60,21 @@ def _next_click(study: Study) -> Section:
         "Prefetching": figures.prefetching(scores),
     }
     shown = [tables.next_click_table(scores), tables.prefetch_table(scores[0])]
-    return Section("Live prediction", method, shown, plots, [tables.usefulness_table(study.live_contexts)])
+    return ReportSection("Live prediction", method, shown, plots, [tables.usefulness_table(study.live_contexts)])
 
 
-def _intent(study: Study) -> Section:
+def _intent(study: Study) -> ReportSection:
     method = (
         "After each event of the same run: the chance that the session ends there, and that it reaches each goal "
         "later. The baseline is how often that followed each action in the first four fifths of the sessions."
     )
     plots = {f"Calibration: {outcome_name(outcome)}": figures.outcome_calibration(outcome) for outcome in study.intent}
-    return Section("Intent", method, [tables.intent_table(study.intent)], plots)
+    return ReportSection("Intent", method, [tables.intent_table(study.intent)], plots)
 
 
-def _drift(drift: DriftComparison) -> Section:
+def _drift(drift: DriftComparison) -> ReportSection:
     method = (
         f"The last {drift.watched_events} events of {drift.spliced_visitors:,} visitors were replaced by someone "
         f"else's, and those of {drift.untouched_visitors:,} were left alone. Each detector then ran over that log."
     )
-    return Section("Changes of interest", method, [tables.drift_table(drift)], drift_figures.figures(drift))
+    return ReportSection("Changes of interest", method, [tables.drift_table(drift)], drift_figures.figures(drift))

@@ -5,17 +5,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trailcast.compiled import compiled
+from trailcast.config import Settings
 from trailcast.evaluation.recording import Log, with_model
-from trailcast.models.arrays import Flags, Ints, Keys, Records
+from trailcast.kernels.arrays import Flags, Ints, Keys, Records
+from trailcast.kernels.compiling import compiled
+from trailcast.kernels.keys import keys_of
 from trailcast.models.contexts import agglomeration
 from trailcast.models.contexts.alignment import FOUND_CONTEXTS, RANDOM_CATEGORIES, Aligners, align_contexts
 from trailcast.models.contexts.clusters import Clusters
 from trailcast.models.contexts.communities import Communities
-from trailcast.models.keys import keys_of
 from trailcast.models.trail import TRAIL, Steps, extend
 from trailcast.pipeline.model import Model
-from trailcast.schemas.settings import Settings
 
 TEST_SHARE = 0.2
 MAX_STEPS = 200
@@ -81,12 +81,12 @@ class Splitter:
         """Train a predictor, freeze it, and say for each question whether its first choice was the next step."""
         model = self._trained(predictor)
         model.settings = with_model(model.settings, top=1)
-        offers = model.predict(_steps(self._asked, self._asked, np.zeros(len(self._asked), np.bool_)))
-        return np.asarray(offers.actions[:, 0] == self.paths.action[self.questions + 1])
+        top_k = model.predict(_steps(self._asked, self._asked, np.zeros(len(self._asked), np.bool_)))
+        return np.asarray(top_k.actions[:, 0] == self.paths.action[self.questions + 1])
 
     def _trained(self, predictor: str) -> Model:
         model = Model(with_model(self._settings, predictor=predictor, context=FOUND_CONTEXTS[_TRIED], top=0))
-        model.names.enrol(self._actions, self._action_names)
+        model.names.intern(self._actions, self._action_names)
         model.predict(_steps(self._trails[:-1], self._trails[1:], self._teaches[1:]))
         return model
 

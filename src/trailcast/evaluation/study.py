@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from trailcast.config import Settings
 from trailcast.errors import TrailcastError
 from trailcast.evaluation.drift import DriftComparison, compare_detectors
 from trailcast.evaluation.live import NextClick, Outcome, score_intent, score_next_click
 from trailcast.evaluation.paper import PaperResults, run_protocol
 from trailcast.evaluation.recording import log_of, record, with_model
-from trailcast.models.predictors.choice import PAPER_PREDICTORS
+from trailcast.models.next_action import PAPER_PREDICTORS
 from trailcast.schemas.events import Decoded, Events
 from trailcast.schemas.outputs import VERSION, Contexts
-from trailcast.schemas.settings import Settings
 
 
 @dataclass(frozen=True)

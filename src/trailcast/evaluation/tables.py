@@ -22,14 +22,14 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     title: str
     note: str
     columns: list[str]
     rows: list[list[Cell]]
 
 
-def context_summary(paper: PaperResults) -> Table:
+def context_summary(paper: PaperResults) -> ReportTable:
     rows = [[Cell("(global)"), *(Cell(_percent(estimate)) for estimate in paper.overall.values())]]
     for context in paper.contexts:
         cells = [
@@ -41,10 +41,10 @@ def context_summary(paper: PaperResults) -> Table:
         "Accuracy in percent, as the weighted sum over a context's categories, with its relative improvement. "
         "p is adjusted for the overlap of the splits and for the number of comparisons."
     )
-    return Table("Local models against the global one", note, ["Context", *paper.overall], rows)
+    return ReportTable("Local models against the global one", note, ["Context", *paper.overall], rows)
 
 
-def context_table(context: Context) -> Table:
+def context_table(context: Context) -> ReportTable:
     rows = [
         [
             Cell(category.name, ", ".join(category.typical_actions)),
@@ -56,10 +56,10 @@ def context_table(context: Context) -> Table:
     sums = [_comparison(sums, _tone(context, name)) for name, sums in context.weighted_sum.items()]
     rows.append([Cell("Weighted sum"), Cell("100%"), *sums])
     note = "Accuracy in percent, and the relative improvement on the global model's for the same steps."
-    return Table(f"By {context.name}", note, ["Category", "Steps", *context.weighted_sum], rows)
+    return ReportTable(f"By {context.name}", note, ["Category", "Steps", *context.weighted_sum], rows)
 
 
-def next_click_table(scores: Sequence[NextClick]) -> Table:
+def next_click_table(scores: Sequence[NextClick]) -> ReportTable:
     rows = [
         _cells(s.predictor, f"{s.top1:.1%}", f"{s.top5:.1%}", s.mrr10, s.log_loss, s.calibration.error) for s in scores
     ]
@@ -68,16 +68,16 @@ def next_click_table(scores: Sequence[NextClick]) -> Table:
         "shared evenly among the other actions. Calibration error is that of the first choice."
     )
     columns = ["Predictor", "Top-1", "Top-5", "MRR@10", "Log-loss", "Calibration error"]
-    return Table("The next click", note, columns, rows)
+    return ReportTable("The next click", note, columns, rows)
 
 
-def prefetch_table(score: NextClick) -> Table:
+def prefetch_table(score: NextClick) -> ReportTable:
     rows = [_cells(f"{row.threshold:.0%}", f"{row.hits:.1%}", f"{row.wasted:.2f}") for row in score.prefetch]
     note = f"Fetching each action that {score.predictor} finds at least this likely, after every step."
-    return Table("Prefetching", note, ["Threshold", "Clicks already fetched", "Wasted fetches a click"], rows)
+    return ReportTable("Prefetching", note, ["Threshold", "Clicks already fetched", "Wasted fetches a click"], rows)
 
 
-def intent_table(outcomes: Sequence[Outcome]) -> Table:
+def intent_table(outcomes: Sequence[Outcome]) -> ReportTable:
     rows = [
         [
             Cell(f"{outcome_name(outcome)} ({outcome.rate:.0%})", method),
@@ -92,10 +92,10 @@ def intent_table(outcomes: Sequence[Outcome]) -> Table:
         "log may have cut short."
     )
     columns = ["Outcome", "Log-loss", "Calibration error", "Precision", "Recall"]
-    return Table("Leaving and goals", note, columns, rows)
+    return ReportTable("Leaving and goals", note, columns, rows)
 
 
-def usefulness_table(contexts: Contexts) -> Table:
+def usefulness_table(contexts: Contexts) -> ReportTable:
     rows = [
         [
             *_cells(context.context, f"{context.accuracy:.1%}", f"{context.global_accuracy:.1%}"),
@@ -104,10 +104,10 @@ def usefulness_table(contexts: Contexts) -> Table:
         for context in contexts.usefulness
     ]
     note = "First-order accuracy as a worker publishes it. A useful context gains, and none of its categories loses."
-    return Table("Usefulness, measured live", note, ["Context", "Local", "Global", "Useful"], rows)
+    return ReportTable("Usefulness, measured live", note, ["Context", "Local", "Global", "Useful"], rows)
 
 
-def drift_table(drift: DriftComparison) -> Table:
+def drift_table(drift: DriftComparison) -> ReportTable:
     rows = []
     for result in drift.detectors:
         caught, delay = result.caught_at_5_percent_false_alarms, result.median_delay_events
@@ -121,7 +121,7 @@ def drift_table(drift: DriftComparison) -> Table:
         "number of events."
     )
     columns = ["Detector", "Caught", "Spliced, alerted", "Untouched, alerted", "Accuracy", "Delay"]
-    return Table("Drift detectors", note, columns, rows)
+    return ReportTable("Drift detectors", note, columns, rows)
 
 
 def _cells(*values: str | float) -> list[Cell]:

@@ -10,16 +10,16 @@ from trailcast.evaluation.study import Input, Study
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Conclusion:
     headline: str
     findings: list[str]
     basis: str
 
 
-def verdict_of(study: Study) -> Verdict:
+def verdict_of(study: Study) -> Conclusion:
     intent = [*map(_on_outcome, study.intent)] or ["The log spans too little time to show where its sessions end."]
     findings = [*_on_contexts(study.paper), *_on_next_click(study.next_click), *intent, _on_drift(study.drift)]
-    return Verdict(_headline(study.paper), findings, _basis(study.input))
+    return Conclusion(_headline(study.paper), findings, _basis(study.input))
 
 
 def outcome_name(outcome: Outcome) -> str:
@@ -86,9 +86,11 @@ def _on_drift(drift: DriftComparison | None) -> str:
 def _basis(facts: Input) -> str:
     size = f"{facts.events:,} events, {facts.sessions:,} sessions and {facts.actions:,} actions"
     parts = [f"{', '.join(facts.sources)}: {'the first ' * facts.is_cut}{size}."]
-    for fate, reasons in (("Rejected", facts.rejected), ("Dropped", facts.dropped)):
+    for disposition, reasons in (("Rejected", facts.rejected), ("Dropped", facts.dropped)):
         if reasons:
-            parts.append(f"{fate}: {', '.join(f'{reason} {count:,}' for reason, count in reasons.most_common())}.")
+            parts.append(
+                f"{disposition}: {', '.join(f'{reason} {count:,}' for reason, count in reasons.most_common())}."
+            )
     return " ".join(parts)
 
 

@@ -6,10 +6,10 @@ and are plain clicks: those get no rows. Pauses and explicit contexts are sample
 
 import numpy as np
 
-from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Arrays, Flags, Ints, Key, Record, Records
-from trailcast.models.counts import SLOW, Counts, note, row_key, row_of
-from trailcast.models.keys import combine
+from trailcast.kernels.arrays import Arrays, Flags, Ints, Key, Record, Records
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.keys import combine
+from trailcast.models.markov.counts import SLOW, Counts, note, row_key, row_of
 from trailcast.models.names import Names, entry_of
 from trailcast.models.trail import FIRST_EXPLICIT, MAX_CONTEXTS, Steps
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trailcast.models.arrays import Flags, Floats, Ints, Keys
+from trailcast.kernels.arrays import Flags, Floats, Ints, Keys
 
 
 class Clicks(NamedTuple):

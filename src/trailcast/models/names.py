@@ -5,17 +5,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Bytes, Flags, Floats, Ints, Key, Keys, Record, Records
-from trailcast.models.counts import remaining
-from trailcast.models.table import Table, claim, find
-from trailcast.schemas.text import Text, text_of
+from trailcast.kernels.arrays import Bytes, Flags, Floats, Ints, Key, Keys, Record, Records
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.hash_table import HashTable, claim, find
+from trailcast.kernels.text import Text, text_of
+from trailcast.models.markov.counts import remaining
 
 NAME = np.dtype(
     [
         ("key", "i8"),
         ("topic", "i8"),
-        ("witnesses", "i8"),  # a bit for each visitor who took the action; visitors may share one
+        ("visitor_bitmap", "i8"),  # a bit for each visitor who took the action; visitors may share one
         ("mentions", "i8"),
         ("start", "i8"),
         ("size", "i8"),
@@ -45,7 +45,7 @@ class Mentions(NamedTuple):
 
     key: Keys
     topic: Keys
-    witnesses: Keys
+    visitor_bitmap: Keys
     mentions: Ints
     steps: Ints
     weight: Floats
@@ -60,7 +60,7 @@ def entry_of(names: Names, key: Key) -> Record:
 @inner
 def visitors_of(entry: Record) -> int:
     """At least this many visitors have taken the action."""
-    bits = entry.witnesses
+    bits = entry.visitor_bitmap
     bits = (bits & 0x5555555555555555) + ((bits >> 1) & 0x5555555555555555)
     bits = (bits & 0x3333333333333333) + ((bits >> 2) & 0x3333333333333333)
     bits = (bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F
@@ -68,7 +68,7 @@ def visitors_of(entry: Record) -> int:
 
 
 @inner
-def visit(names: Names, action: Key, topic: Key, witnesses: Key, weight: float) -> None:
+def visit(names: Names, action: Key, topic: Key, visitor_bitmap: Key, weight: float) -> None:
     """Count steps to an action, once `pass_steps` has made room for them."""
     entry, site = entry_of(names, action), names.site[0]
     site.lasting += weight
@@ -78,7 +78,7 @@ def visit(names: Names, action: Key, topic: Key, witnesses: Key, weight: float) 
         entry.lasting += weight
         entry.recent += weight
         entry.topic = topic
-        entry.witnesses |= witnesses
+        entry.visitor_bitmap |= visitor_bitmap
 
 
 @inner
@@ -89,7 +89,7 @@ def pass_steps(entry: Record, steps: float) -> None:
 
 
 @compiled
-def _enrol(names: Names, keys: Keys, text: Text) -> None:
+def _intern(names: Names, keys: Keys, text: Text) -> None:
     for row in range(len(keys)):
         if keys[row] != 0:
             entry = names.slots[claim(names.slots, names.used, keys[row])]
@@ -102,12 +102,12 @@ def _enrol(names: Names, keys: Keys, text: Text) -> None:
 
 
 @compiled
-def _absorb(names: Names, news: Mentions, steps: float) -> None:
+def _absorb(names: Names, delta: Mentions, steps: float) -> None:
     pass_steps(names.site[0], steps)
-    for row in range(len(news.key)):
-        entry_of(names, news.key[row]).mentions += news.mentions[row] - 1
-        if news.topic[row] != 0:
-            visit(names, news.key[row], news.topic[row], news.witnesses[row], news.weight[row])
+    for row in range(len(delta.key)):
+        entry_of(names, delta.key[row]).mentions += delta.mentions[row] - 1
+        if delta.topic[row] != 0:
+            visit(names, delta.key[row], delta.topic[row], delta.visitor_bitmap[row], delta.weight[row])
 
 
 @compiled
@@ -130,7 +130,7 @@ class NameTable:
     """The names in memory, within a budget."""
 
     def __init__(self, max_bytes: int) -> None:
-        self.table = Table(NAME, max_bytes * 2 // 3)
+        self.table = HashTable(NAME, max_bytes * 2 // 3)
         self._max_text = max_bytes // 3
         self._text = np.zeros(0, np.uint8)
         self._text_used = np.zeros(1, np.int64)
@@ -144,7 +144,7 @@ class NameTable:
     def nbytes(self) -> int:
         return self.table.slots.nbytes + self._text.nbytes
 
-    def enrol(self, keys: Keys, column: pa.Array, room: int = 0, *, keep: bool = False) -> None:
+    def intern(self, keys: Keys, column: pa.Array, room: int = 0, *, keep: bool = False) -> None:
         """Remember the text of these keys; with `keep`, in preference to all others.
 
         A fixed `room` makes the moment of pruning independent of how many events follow in the batch.
@@ -155,16 +155,16 @@ class NameTable:
         needed = self._text_used[0] + text.offsets[-1] - text.offsets[0]
         if needed > len(self._text):
             self._text = np.pad(self._text[: self._text_used[0]], (0, needed * 5 // 4 - self._text_used[0]))
-        _enrol(self.arrays, keys, text)
+        _intern(self.arrays, keys, text)
         if keep:
             self.table.slots["mentions"][self._slots_of(keys)] = _KEPT
 
-    def absorb(self, news: Mentions, column: pa.Array, *, new: bool) -> None:
+    def absorb(self, delta: Mentions, column: pa.Array, *, new: bool) -> None:
         """Add what was learned elsewhere. New traffic makes what is here fade; a snapshot does not."""
-        self.enrol(news.key, column)
-        _absorb(self.arrays, news, float(news.weight.sum()) if new else 0.0)
+        self.intern(delta.key, column)
+        _absorb(self.arrays, delta, float(delta.weight.sum()) if new else 0.0)
 
-    def spell(self, keys: Keys) -> pa.StringArray:
+    def decode(self, keys: Keys) -> pa.StringArray:
         """The text of each key; empty for one that is unknown or was pruned."""
         slots = self._slots_of(keys)
         offsets = np.zeros(len(keys) + 1, np.int32)
@@ -179,13 +179,13 @@ class NameTable:
 
     def are_private(self, keys: Keys, min_visitors: int) -> Flags:
         """Which are actions from URLs that too few visitors have taken."""
-        visitors = np.bitwise_count(self.table.slots["witnesses"][self._slots_of(keys)].view(np.uint64))
+        visitors = np.bitwise_count(self.table.slots["visitor_bitmap"][self._slots_of(keys)].view(np.uint64))
         return np.logical_and(visitors > 0, visitors < min_visitors)
 
     def busiest(self, limit: int, min_visitors: int) -> tuple[Keys, Floats]:
         """The actions with the most traffic of late, of those that are not private, and that traffic."""
         slots = self.table.slots
-        public = np.flatnonzero(np.bitwise_count(slots["witnesses"].view(np.uint64)) >= min_visitors)
+        public = np.flatnonzero(np.bitwise_count(slots["visitor_bitmap"].view(np.uint64)) >= min_visitors)
         traffic = slots["lasting"][public] * np.exp((slots["clock"][public] - self._site["clock"]) / LASTING_STEPS)
         order = np.lexsort((slots["key"][public], -traffic))[:limit]
         return slots["key"][public[order]], traffic[order].astype(np.float32)
@@ -200,6 +200,6 @@ class NameTable:
         self.table.remove_rarest(slots["mentions"])
         slots["mentions"] -= slots["mentions"] // 8  # so that what was once common can be outlived
         occupied = np.flatnonzero(slots["key"])
-        text = text_of(self.spell(slots["key"][occupied]))
+        text = text_of(self.decode(slots["key"][occupied]))
         slots["start"][occupied] = text.offsets[:-1]
         self._text, self._text_used[0] = text.data.copy(), len(text.data)

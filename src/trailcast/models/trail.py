@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trailcast.compiled import inner
-from trailcast.models.arrays import Flags, Floats, Key, Keys, Record, Records
+from trailcast.kernels.arrays import Flags, Floats, Key, Keys, Record, Records
+from trailcast.kernels.compiling import inner
 
 HISTORY = 32
 COMMUNITY, CLUSTER, RANDOM, FIRST_EXPLICIT = range(4)
@@ -46,7 +46,7 @@ class Steps(NamedTuple):
     """True if the event is a new step, `after.history[0]`, to learn from."""
     weight: Floats
     """How much the step teaches: 1, but less and less in an endless session."""
-    witness: Keys
+    visitor_bit: Keys
     """One bit that stands for the visitor; all bits if the action cannot be private."""
 
     def part(self, events: slice) -> "Steps":

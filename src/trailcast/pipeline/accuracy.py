@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from trailcast.compiled import compiled
-from trailcast.models.arrays import Ints, Records
-from trailcast.models.predictors.base import Offers
+from trailcast.kernels.arrays import Ints, Records
+from trailcast.kernels.compiling import compiled
+from trailcast.models.markov.predictor import TopK
 from trailcast.models.trail import Steps
 
 _SCORED, _HITS, _FIRST_ORDER_HITS = range(3)
@@ -18,9 +18,9 @@ class Accuracy:
         self._totals = np.zeros(3, np.int64)
         self._recent = np.zeros(3)
 
-    def score(self, visitors: Records, slots: Ints, steps: Steps, offers: Offers) -> None:
+    def score(self, visitors: Records, slots: Ints, steps: Steps, top_k: TopK) -> None:
         batch = np.zeros(3, np.int64)
-        _score(visitors, slots, steps, offers, batch)
+        _score(visitors, slots, steps, top_k, batch)
         self._totals += batch
         self._recent = self._recent * np.exp(-batch[_SCORED] / _RECENT_STEPS) + batch
 
@@ -36,11 +36,11 @@ class Accuracy:
 
 
 @compiled
-def _score(visitors: Records, slots: Ints, steps: Steps, offers: Offers, sums: Ints) -> None:
+def _score(visitors: Records, slots: Ints, steps: Steps, top_k: TopK, sums: Ints) -> None:
     for event, slot in enumerate(slots):
         visit = visitors[slot].visit
         if steps.moved[event] and steps.before[event].length > 0:
             sums[_SCORED] += 1
             sums[_HITS] += visit.guess == steps.after[event].history[0]
             sums[_FIRST_ORDER_HITS] += visit.first_order_guess == steps.after[event].history[0]
-        visit.guess, visit.first_order_guess = offers.actions[event, 0], offers.first_order[event]
+        visit.guess, visit.first_order_guess = top_k.actions[event, 0], top_k.first_order[event]

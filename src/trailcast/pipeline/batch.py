@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from trailcast.models.arrays import Ints
+from trailcast.kernels.arrays import Ints
+from trailcast.kernels.keys import keys_of
 from trailcast.models.clicks import Clicks
-from trailcast.models.keys import keys_of
-from trailcast.pipeline.sessions import Arrivals, Placed
-from trailcast.pipeline.users import Users
 from trailcast.schemas.events import BACKGROUND_CATEGORIES, BACKGROUND_NUMBERS, Events, context_column
+from trailcast.sessions.placement import Arrivals, Placed
+from trailcast.state.users import Users
 
 MAX_BATCH = 8192
 

@@ -5,34 +5,33 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pyarrow as pa
 
+from trailcast.config import Settings
 from trailcast.errors import TrailcastError
-from trailcast.models.arrays import Arrays, Keys, Records
+from trailcast.ingest.cleaning.actions import ActionReader
+from trailcast.kernels.arrays import Arrays, Keys, Records
+from trailcast.kernels.keys import keys_of
 from trailcast.models.circumstances import Circumstances
+from trailcast.models.component import Job, Learner
 from trailcast.models.contexts.alignment import FOUND_CONTEXTS, RANDOM_CATEGORIES, Aligners
 from trailcast.models.contexts.clusters import Clusters
 from trailcast.models.contexts.communities import Communities
 from trailcast.models.contexts.graph import NavigationGraph
 from trailcast.models.contexts.usefulness import Usefulness
-from trailcast.models.counts import CountTable
 from trailcast.models.drift.detector import DriftDetector
-from trailcast.models.intent import Intent
-from trailcast.models.keys import keys_of
+from trailcast.models.intent.model import Intent
+from trailcast.models.markov.counts import CountTable
+from trailcast.models.markov.predictor import ALL_SESSIONS, MAX_CHANGES, SharedCounts, TopK
 from trailcast.models.names import NameTable
-from trailcast.models.predictors.base import ALL_SESSIONS, MAX_CHANGES, Knowledge, Offers
-from trailcast.models.predictors.choice import make_predictor
-from trailcast.models.refit import Job, Learner
+from trailcast.models.next_action import make_predictor
 from trailcast.models.trail import MAX_CONTEXTS, Steps
-from trailcast.pipeline import blobs, count_ledger, identity, journal, migrations, name_ledger
 from trailcast.pipeline.accuracy import Accuracy
-from trailcast.pipeline.count_ledger import CountLedger
-from trailcast.pipeline.journal import Ledger
-from trailcast.pipeline.name_ledger import NameLedger
 from trailcast.pipeline.refits import RefitFailures
-from trailcast.schemas.cleaning.actions import ActionReader
-from trailcast.schemas.settings import Settings
-from trailcast.schemas.state import EVENT_COUNT_KEY
+from trailcast.state import blobs, count_ledger, journal, manifest, migrations, name_ledger
+from trailcast.state.count_ledger import COUNTS
+from trailcast.state.journal import Ledger
+from trailcast.state.name_ledger import NAMES
+from trailcast.state.rows import EVENT_COUNT_KEY
 
-COUNTS, NAMES = CountLedger(), NameLedger()
 FITTED, LEARNED = b"fitted/", b"learned"
 
 _CHUNK = 1024
@@ -76,25 +75,25 @@ class Model:
         self._refit_at = _FIRST_REFIT
         self._learned_saved_at, self._saved_experience = 0, -1
         self._fitted_pieces: dict[bytes, bytes] = {}
-        self._enrol_categories()
+        self._intern_categories()
 
     @property
     def aligners(self) -> Aligners:
         return Aligners(self.communities.members, self.clusters.aligner, self._random_keys)
 
-    def predict(self, steps: Steps, record_changes: Callable[[Records], None] | None = None, top: int = 0) -> Offers:
+    def predict(self, steps: Steps, record_changes: Callable[[Records], None] | None = None, top: int = 0) -> TopK:
         """Learn each step, then predict the one after it."""
         settings = self.settings.model
-        offers = Offers.empty(len(steps.after), top or settings.top)
+        top_k = TopK.empty(len(steps.after), top or settings.top)
         for start in range(0, len(steps.after), _CHUNK):
             part = slice(start, start + _CHUNK)
             counts = self.counts.with_room_for(_CHUNK * MAX_CHANGES)
             scores = self.usefulness.with_room_for(_CHUNK * MAX_CONTEXTS)
-            knowledge = Knowledge(counts, self.names.arrays, scores, self._context_keys, settings.min_visitors)
-            self.predictor.step(knowledge, steps.part(part), Offers._make(column[part] for column in offers))
+            shared = SharedCounts(counts, self.names.arrays, scores, self._context_keys, settings.min_visitors)
+            self.predictor.step(shared, steps.part(part), TopK._make(column[part] for column in top_k))
             if record_changes:
                 record_changes(counts.log[: counts.progress[1]])
-        return offers
+        return top_k
 
     def category_of(self, trails: Records) -> Keys:
         """Each session's category in the chosen context."""
@@ -147,22 +146,22 @@ class Model:
         if fitted and (revision := int(fitted["revision"])) > self.revisions[name]:
             self.revisions[name] = revision
             self._refitted()[name]({key: array for key, array in fitted.items() if key != "revision"})
-            self._enrol_categories()
+            self._intern_categories()
 
     def _schedule_refit(self, earliest: int) -> None:
         while self._refit_at < earliest:
             self._refit_at += min(self._refit_at // 2, _LONGEST_REFIT_INTERVAL)
 
-    def _enrol_categories(self) -> None:
+    def _intern_categories(self) -> None:
         labels = pa.concat_arrays([self.communities.labels, self.clusters.labels, pa.array(RANDOM_CATEGORIES)])
-        self.names.enrol(keys_of(labels), labels, keep=True)
+        self.names.intern(keys_of(labels), labels, keep=True)
 
     # Stored state
 
     def load(self, shard: int, rows: Mapping[bytes, bytes]) -> None:
         """Add a shard's model table."""
-        if identity.KEY in rows:
-            identity.check_settings(rows[identity.KEY], self.settings)
+        if manifest.KEY in rows:
+            manifest.check_settings(rows[manifest.KEY], self.settings)
         rows = migrations.upgraded(rows)
         self.note_event_count(shard, int(rows.get(EVENT_COUNT_KEY, 0)))
         for ledger in (NAMES, COUNTS):

@@ -6,33 +6,33 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Keys, Records
+from trailcast.kernels.arrays import Keys, Records
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.keys import combine, keys_of
 from trailcast.models.circumstances import SAMPLE_SIZE, draw_behaviour, draw_topic
 from trailcast.models.contexts.alignment import Aligners, align_contexts
-from trailcast.models.counts import Counts
-from trailcast.models.keys import combine, keys_of
+from trailcast.models.markov.counts import Counts
 from trailcast.models.names import Names, entry_of
 from trailcast.models.trail import TRAIL, begin_session, extend, show_behaviour
 from trailcast.pipeline.model import Model
 
 
-class Path(NamedTuple):
+class TypedPath(NamedTuple):
     actions: Keys
     topics: Keys
     """Those that `input.topics` gives, and 0 for the others."""
 
 
-def read_path(model: Model, steps: Sequence[str]) -> tuple[Path, list[str]]:
+def read_path(model: Model, steps: Sequence[str]) -> tuple[TypedPath, list[str]]:
     """A step is an action's name or else a URL. Also returns the steps that are neither, as far as the model knows."""
     readings = pa.array([reading for step in steps for reading in model.step_reader.readings(step)], pa.string())
     as_names, as_urls = keys_of(readings).reshape(-1, 2, 2).transpose(1, 2, 0)
     is_name, is_url = model.names.are_actions(as_names[0]), model.names.are_actions(as_urls[0])
     unknown = dict.fromkeys(step for step, is_known in zip(steps, is_name | is_url, strict=True) if not is_known)
-    return Path(*np.ascontiguousarray(np.where(is_url & ~is_name, as_urls, as_names))), list(unknown)
+    return TypedPath(*np.ascontiguousarray(np.where(is_url & ~is_name, as_urls, as_names))), list(unknown)
 
 
-def trails_of(model: Model, path: Path) -> Records:
+def trails_of(model: Model, path: TypedPath) -> Records:
     """New visitors at the end of the path, with topics, behaviours, pauses and contexts as common as on the site."""
     trails, counts = np.zeros(SAMPLE_SIZE, TRAIL), model.counts.with_room_for(0)
     _walk(trails, path, model.circumstances.sampled, counts, model.names.arrays, model.aligners)
@@ -40,7 +40,7 @@ def trails_of(model: Model, path: Path) -> Records:
 
 
 @compiled
-def _walk(trails: Records, path: Path, sampled: Records, counts: Counts, names: Names, aligners: Aligners) -> None:
+def _walk(trails: Records, path: TypedPath, sampled: Records, counts: Counts, names: Names, aligners: Aligners) -> None:
     for visitor in range(len(trails)):
         trail = trails[visitor]
         begin_session(trail)

@@ -6,23 +6,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trailcast.models.arrays import Arrays, Ints
-from trailcast.models.intent import Pending
-from trailcast.pipeline import sessions
+from trailcast.kernels.arrays import Arrays, Ints
+from trailcast.kernels.text import text_of
+from trailcast.models.intent.model import PendingLabels
 from trailcast.pipeline.batch import MAX_BATCH, arrivals_of, clicks_of
-from trailcast.pipeline.clock import new_clocks
-from trailcast.pipeline.count_ledger import CountTally
-from trailcast.pipeline.erasure import Erasure, new_markers
-from trailcast.pipeline.model import COUNTS, FITTED, LEARNED, NAMES, Model
-from trailcast.pipeline.name_ledger import NameTally
+from trailcast.pipeline.model import FITTED, LEARNED, Model
 from trailcast.pipeline.outputs import Outputs, write_alert
-from trailcast.pipeline.render import Scores, render
-from trailcast.pipeline.sessions import Arrivals, Placed, Rules
+from trailcast.pipeline.render import PredictionArrays, render
 from trailcast.pipeline.shard import Shard
-from trailcast.pipeline.users import Users, stored_visitors
 from trailcast.schemas.events import Events, context_column
-from trailcast.schemas.state import Changes, StoredState
-from trailcast.schemas.text import text_of
+from trailcast.sessions import placement
+from trailcast.sessions.clock import new_clocks
+from trailcast.sessions.placement import Arrivals, Placed, Rules
+from trailcast.state.count_ledger import COUNTS, CountTally
+from trailcast.state.erasure import Erasure, new_markers
+from trailcast.state.name_ledger import NAMES, NameTally
+from trailcast.state.rows import Changes, StoredState
+from trailcast.state.users import Users, stored_visitors
 
 _MAX_UNSAVED_CELLS = 250_000
 _SAMPLED_FROM = 100_000
@@ -46,7 +46,7 @@ class Pipeline:
         self._lifetime = int(settings.state.user_ttl_days * _DAY)
         self._forgotten = new_markers()
         self._names, self._counts = NameTally(), CountTally()
-        self._questions, self._clocks = Pending.empty(count), new_clocks(count)
+        self._questions, self._clocks = PendingLabels.empty(count), new_clocks(count)
         self._goals = text_of(pa.array(settings.model.goals, pa.string()))
         self._now = self._checkpoints = self._unsaved_events = 0
 
@@ -83,29 +83,29 @@ class Pipeline:
         model, self._now = self.model, now
         arrivals = arrivals_of(events, shards, self.users, model.settings.input.all_contexts)
         rules = Rules(model.session_gap, self._lifetime, now, self._forgotten.slots, self._clocks)
-        placed = sessions.place(self.users.rows, arrivals, model.aligners, rules)
+        placed = placement.place(self.users.rows, arrivals, model.aligners, rules)
         clicks = clicks_of(events, arrivals, placed)
         self._record_names(events, arrivals, placed)
         if len(placed.repairs):
             self._counts.add_log(placed.repairs)
 
-        offers = model.predict(placed.steps, self._counts.add_log if self._keeps_model else None)
+        top_k = model.predict(placed.steps, self._counts.add_log if self._keeps_model else None)
         intent = model.intent.step(self._questions, clicks, placed.steps, placed.sessions)
         drift = model.drift.step(clicks, self.users.rows["interests"])
-        model.accuracy.score(self.users.rows, clicks.user, placed.steps, offers)
+        model.accuracy.score(self.users.rows, clicks.user, placed.steps, top_k)
         model.circumstances.sample(placed.steps)
         model.events += len(placed.row)
         model.experience += len(placed.row)
         self._unsaved_events += len(placed.row)
 
         contexts = model.category_of(placed.steps.after)
-        scores = Scores(
+        scores = PredictionArrays(
             placed.row,
             placed.sessions.key,
             placed.started,
             contexts,
-            offers.actions,
-            offers.probabilities,
+            top_k.actions,
+            top_k.probabilities,
             intent,
             drift.scores,
         )
@@ -115,7 +115,7 @@ class Pipeline:
             predictions=render(events, users, scores, model.names.arrays, self._goals),
             scores=scores,
             alerts=[write_alert(alert, events, int(placed.row[alert.row]), model) for alert in drift.alerts],
-            fates=placed.fates,
+            dispositions=placed.dispositions,
         )
 
     def adopt(self, name: str, fitted: Arrays) -> None:
@@ -137,11 +137,11 @@ class Pipeline:
 
     def checkpoint(self, final: bool = False) -> dict[int, Changes]:
         """Each shard's changes since the last checkpoint. A `final` one also holds what is saved only now and then."""
-        news = {NAMES.name: self._names.take(self.model.names), COUNTS.name: self._counts.take()}
+        delta = {NAMES.name: self._names.take(self.model.names), COUNTS.name: self._counts.take()}
         if self._keeps_model:
             # Only the sum of the journals matters, so they take turns at holding all that is new.
             turn = list(self.shards)[self._checkpoints % len(self.shards)]
-            self.shards[turn].keep_news(news, self._unsaved_events)
+            self.shards[turn].keep_delta(delta, self._unsaved_events)
             if learned := self.model.learned_to_save(self._now, final=final):
                 self.shards[turn].keep_blob(LEARNED, learned)
         self._checkpoints, self._unsaved_events = self._checkpoints + 1, 0
@@ -165,7 +165,7 @@ class Pipeline:
         }
         for column, keys in keys_by_column.items():
             if np.count_nonzero(keys := keys * is_kept):
-                self.model.names.enrol(keys, events[column], MAX_BATCH)
+                self.model.names.intern(keys, events[column], MAX_BATCH)
                 if self._keeps_model:
                     self._names.add_mentions(keys)
         if self._keeps_model:

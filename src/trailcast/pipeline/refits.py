@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from trailcast.compiled import is_compiling
-from trailcast.models.arrays import Arrays
-from trailcast.models.refit import Job
+from trailcast.kernels.arrays import Arrays
+from trailcast.kernels.compiling import is_compiling
+from trailcast.models.component import Job
 
 log = logging.getLogger(__name__)
 

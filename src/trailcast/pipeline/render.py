@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Bytes, Floats, Ints, Key, Keys
+from trailcast.kernels.arrays import Bytes, Floats, Ints, Key, Keys
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.text import Text, text_of
 from trailcast.models.names import Names, entry_of
 from trailcast.schemas.events import Events
 from trailcast.schemas.outputs import VERSION
-from trailcast.schemas.text import Text, text_of
 
 
-class Scores(NamedTuple):
+class PredictionArrays(NamedTuple):
     """A batch of predictions as arrays, with actions and categories given by their keys."""
 
     row: Ints
@@ -64,7 +64,7 @@ _USUAL_BYTES = 260
 _USUAL_OPTION_BYTES = 64
 
 
-def render(events: Events, users: pa.Array, scores: Scores, names: Names, goals: Text) -> pa.BinaryArray:
+def render(events: Events, users: pa.Array, scores: PredictionArrays, names: Names, goals: Text) -> pa.BinaryArray:
     """One JSON record for each prediction. `users` holds the id that keys each event's outputs."""
     texts = (text_of(events[name]) for name in ("anonymous_id", "visitor", "session_id", "event_id", "action"))
     echoes = _Echoes(text_of(users), *texts, events["timestamp"].to_numpy(), goals)  # type: ignore[arg-type, call-arg]
@@ -78,7 +78,7 @@ def render(events: Events, users: pa.Array, scores: Scores, names: Names, goals:
 
 
 @compiled
-def _render(echoes: _Echoes, scores: Scores, names: Names, first: int, out: Bytes, offsets: Ints) -> int:
+def _render(echoes: _Echoes, scores: PredictionArrays, names: Names, first: int, out: Bytes, offsets: Ints) -> int:
     """Returns how many are written, which is fewer than all if `out` is too small."""
     for index in range(first, len(scores.row)):
         at = int(offsets[index])
@@ -99,7 +99,7 @@ def _render(echoes: _Echoes, scores: Scores, names: Names, first: int, out: Byte
 
 
 @inner
-def _most_bytes(echoes: _Echoes, scores: Scores, names: Names, index: int) -> int:
+def _most_bytes(echoes: _Echoes, scores: PredictionArrays, names: Names, index: int) -> int:
     size = len(echoes.goals.data) + _name(names, scores.context[index]).size
     for text in (
         echoes.user_id,

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from trailcast.models.arrays import Arrays
-from trailcast.pipeline import blobs, identity, migrations
-from trailcast.pipeline.erasure import Erasure
-from trailcast.pipeline.journal import Journal
-from trailcast.pipeline.model import COUNTS, NAMES, Model
-from trailcast.schemas.state import EVENT_COUNT_KEY, FORMAT_VERSION, Changes, Row, StoredState
+from trailcast.kernels.arrays import Arrays
+from trailcast.pipeline.model import Model
+from trailcast.state import blobs, manifest, migrations
+from trailcast.state.count_ledger import COUNTS
+from trailcast.state.erasure import Erasure
+from trailcast.state.journal import Journal
+from trailcast.state.name_ledger import NAMES
+from trailcast.state.rows import EVENT_COUNT_KEY, FORMAT_VERSION, Changes, Row, StoredState
 
 
 class Shard:
@@ -17,13 +19,13 @@ class Shard:
         self._model, self._store, self._index, self.erasure = model, store, index, erasure
         self._unsaved: dict[bytes, bytes | None] = {}
         self._unsaved_blobs: dict[bytes, Arrays] = {}
-        wanted = identity.identity_of(model.settings, index, count)
-        if stored := store.get("model", identity.KEY):
-            identity.check_identity(stored, wanted)
-            if identity.format_of(stored) < FORMAT_VERSION:
+        wanted = manifest.identity_of(model.settings, index, count)
+        if stored := store.get("model", manifest.KEY):
+            manifest.check_identity(stored, wanted)
+            if manifest.format_of(stored) < FORMAT_VERSION:
                 self.keep(migrations.changes_to_upgrade(dict(store.items("model"))))
         else:
-            self._unsaved[identity.KEY] = wanted
+            self._unsaved[manifest.KEY] = wanted
         self._events = int(self._unsaved.get(EVENT_COUNT_KEY) or store.get("model", EVENT_COUNT_KEY) or 0)
         model.note_event_count(index, self._events)
         self._journals = {ledger.name: Journal(ledger, store, model.budget, count) for ledger in (NAMES, COUNTS)}
@@ -36,14 +38,14 @@ class Shard:
         """Likewise, replace the arrays that are stored under a name."""
         self._unsaved_blobs[name] = arrays
 
-    def keep_news(self, news: Mapping[bytes, pa.RecordBatch], events: int) -> None:
+    def keep_delta(self, delta: Mapping[bytes, pa.RecordBatch], events: int) -> None:
         """Likewise, append to each journal what some events have taught."""
         if events:
             self._events += events
             self._model.event_counts[self._index] = self._events
             self.keep([(EVENT_COUNT_KEY, b"%d" % self._events)])
         for name, journal in self._journals.items():
-            self.keep(journal.checkpoint(news[name]))
+            self.keep(journal.checkpoint(delta[name]))
             self._model.last_deltas[name, self._index] = journal.last_delta
 
     def checkpoint(self, users: list[Row]) -> Changes:

@@ -6,16 +6,16 @@ from statistics import mode
 
 import numpy as np
 
-from trailcast.models.arrays import Keys, Record, Records
-from trailcast.models.contexts.usefulness import Verdict, is_useful
-from trailcast.models.keys import key_of
+from trailcast.config.model import MAX_TOP
+from trailcast.kernels.arrays import Keys, Record, Records
+from trailcast.kernels.keys import key_of
+from trailcast.models.contexts.usefulness import ContextAccuracy, is_useful
 from trailcast.models.trail import HISTORY, TRAIL, Steps
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import named_interests
 from trailcast.pipeline.paths import read_path, trails_of
 from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.outputs import CategoryUsefulness, Community, Contexts, ContextUsefulness, Interest, NextAction
-from trailcast.schemas.settings.model import MAX_TOP
 from trailcast.schemas.views import Graph, Outlook, PathOutlook, Visitor
 
 _CATEGORIES_SHOWN = 20
@@ -30,7 +30,7 @@ def contexts_of(model: Model) -> Contexts:
         Community(
             label,
             round(share, 4),
-            _spell(model, found.fitted["actions"][found.membership == index], _NAME_CHARACTERS_SHOWN),
+            _decode(model, found.fitted["actions"][found.membership == index], _NAME_CHARACTERS_SHOWN),
         )
         for index, (label, share) in enumerate(zip(found.labels.to_pylist(), found.shares.tolist(), strict=True))
     ]
@@ -46,7 +46,7 @@ def contexts_of(model: Model) -> Contexts:
 def graph_of(model: Model, limit: int) -> Graph:
     graph, found = model.graph(limit), model.communities
     labels = dict(zip(found.fitted["actions"].tolist(), found.labels.take(found.membership).to_pylist(), strict=True))
-    nodes = zip(graph.actions.tolist(), _spell(model, graph.actions), graph.traffic.tolist(), strict=True)
+    nodes = zip(graph.actions.tolist(), _decode(model, graph.actions), graph.traffic.tolist(), strict=True)
     return {
         "nodes": [{"action": name, "traffic": traffic, "community": labels.get(key)} for key, name, traffic in nodes],
         "edges": [
@@ -90,7 +90,7 @@ def _describe(model: Model, state: Record) -> Visitor:
     trail = state["trail"]
     return Visitor(
         last_seen=int(state["visit"]["last_time"]),
-        path=_spell(model, trail["history"][: min(trail["length"], HISTORY)][::-1]),
+        path=_decode(model, trail["history"][: min(trail["length"], HISTORY)][::-1]),
         **_outlook(model, np.array([trail], TRAIL)),  # type: ignore[typeddict-item]
         interests=_interests(model, state, 0),
     )
@@ -104,14 +104,14 @@ def _outlook(model: Model, trails: Records) -> Outlook:
     """The average over some trails, and the commonest of their contexts."""
     count = len(trails)
     standing = Steps(trails, trails, np.zeros(count, np.bool_), np.zeros(count, np.float32), np.zeros(count, np.int64))
-    offers = model.predict(standing, top=MAX_TOP)
-    actions, places = np.unique(offers.actions.ravel(), return_inverse=True)
-    chances = np.bincount(places, offers.probabilities.ravel()) / count
+    top_k = model.predict(standing, top=MAX_TOP)
+    actions, places = np.unique(top_k.actions.ravel(), return_inverse=True)
+    chances = np.bincount(places, top_k.probabilities.ravel()) / count
     best = np.argsort(-chances, kind="stable")[: model.settings.model.top]
-    options = zip(_spell(model, actions[best]), chances[best].tolist(), strict=True)
+    options = zip(_decode(model, actions[best]), chances[best].tolist(), strict=True)
     end, *goals = (round(chance, 4) for chance in model.intent.chances(trails).mean(axis=0).tolist())
     return {
-        "context": _spell(model, np.array([mode(model.category_of(trails).tolist())]))[0] or "global",
+        "context": _decode(model, np.array([mode(model.category_of(trails).tolist())]))[0] or "global",
         "next": [NextAction(action, round(chance, 4)) for action, chance in options if action],
         "end_probability": end,
         "goals": dict(zip(model.settings.model.goals, goals, strict=True)),
@@ -123,14 +123,14 @@ def _usefulness(model: Model, context: int) -> ContextUsefulness | None:
         return None
     whole, parts = verdicts
     shown = dict(islice(parts.items(), _CATEGORIES_SHOWN))
-    names = _spell(model, np.array(list(shown), np.int64), _NAME_CHARACTERS_SHOWN)
+    names = _decode(model, np.array(list(shown), np.int64), _NAME_CHARACTERS_SHOWN)
     categories = [CategoryUsefulness(name, *_figures(part)) for name, part in zip(names, shown.values(), strict=True)]
     return ContextUsefulness(model.context_names[context], is_useful(whole, parts), *_figures(whole), categories)
 
 
-def _figures(verdict: Verdict) -> tuple[int, float, float]:
+def _figures(verdict: ContextAccuracy) -> tuple[int, float, float]:
     return round(verdict.steps), round(verdict.accuracy, 4), round(verdict.global_accuracy, 4)
 
 
-def _spell(model: Model, keys: Keys, characters: int | None = None) -> list[str]:
-    return [name[:characters] for name in model.names.spell(keys).to_pylist()]
+def _decode(model: Model, keys: Keys, characters: int | None = None) -> list[str]:
+    return [name[:characters] for name in model.names.decode(keys).to_pylist()]

@@ -5,16 +5,18 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from trailcast.config import Settings
+from trailcast.ingest.decoder import Decoder
+from trailcast.ingest.origin import FileOrigin
 from trailcast.models.drift.refit import rehearse_refit
-from trailcast.pipeline import views, visitor
-from trailcast.pipeline.counts import entries_of
-from trailcast.pipeline.model import COUNTS, Model
+from trailcast.pipeline import views
+from trailcast.pipeline.model import Model
 from trailcast.pipeline.pipeline import Pipeline
-from trailcast.schemas.decoder import Decoder
 from trailcast.schemas.events import event_schema
-from trailcast.schemas.origin import FileOrigin
-from trailcast.schemas.settings import Settings
-from trailcast.schemas.state import TableName
+from trailcast.sessions import visitor
+from trailcast.state.count_ledger import COUNTS
+from trailcast.state.counts import entries_of
+from trailcast.state.rows import TableName
 
 
 class _EmptyStore:

@@ -1,1 +1,1 @@
-"""Records in and out, input formats and settings."""
+"""The records that go in and out, and nothing else."""

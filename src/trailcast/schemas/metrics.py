@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from trailcast.schemas.outputs import VERSION
 
-Status: TypeAlias = Literal["starting", "recovering", "working", "stalled", "stopping"]
+WorkerState: TypeAlias = Literal["starting", "recovering", "working", "stalled", "stopping"]
 
 
 class Totals(Struct):
@@ -35,7 +35,7 @@ class Metrics(Struct, kw_only=True):
 
     worker: str
     timestamp: int
-    status: Status
+    status: WorkerState
     events_per_second: float
     alerts_per_second: float
     lag_records: int

@@ -1,6 +1,6 @@
 """The records that trailcast publishes. Their JSON Schemas are made from these classes."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -80,6 +80,15 @@ class Contexts(Struct):
     modularity: float
     communities: list[Community]
     usefulness: list[ContextUsefulness]
+    version: int = VERSION
+
+
+class Rejected(Struct):
+    """A record that gave no event."""
+
+    reason: str
+    source: Annotated[dict[str, str | int], Meta(description="topic, partition and offset, or file and line")]
+    record: Annotated[Any, Meta(description="A copy, cut short if large, and by default without personal details")]
     version: int = VERSION
 
 

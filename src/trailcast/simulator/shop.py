@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trailcast.config.input import STANDARD_BEHAVIOURS
 from trailcast.errors import TrailcastError
-from trailcast.schemas.settings.input import STANDARD_BEHAVIOURS
 from trailcast.simulator.catalogue import DEPARTMENTS, Catalogue
 from trailcast.simulator.pages import HAS_TOPIC, PAGES, PRODUCT
 from trailcast.simulator.sampling import Array, happens

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trailcast.schemas.settings.input import STANDARD_BEHAVIOURS
+from trailcast.config.input import STANDARD_BEHAVIOURS
 from trailcast.simulator import pages
 from trailcast.simulator.catalogue import Catalogue
 from trailcast.simulator.pages import CART, CHECKOUT, PRODUCT

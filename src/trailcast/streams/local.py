@@ -9,18 +9,18 @@ from typing import Self
 
 import numpy as np
 
+from trailcast.config import Settings
 from trailcast.errors import TrailcastError
+from trailcast.ingest.decoder import new_id_key
 from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import Outputs
 from trailcast.pipeline.pipeline import Pipeline
 from trailcast.pipeline.refits import checked, run_in_process
-from trailcast.schemas.decoder import new_id_key
 from trailcast.schemas.events import Events
-from trailcast.schemas.settings import Settings
-from trailcast.schemas.state import ID_KEY, Changes, Row
-from trailcast.streams.folders import is_workers
-from trailcast.streams.store import Store
+from trailcast.state.folders import is_workers
+from trailcast.state.rows import ID_KEY, Changes, Row
+from trailcast.state.store import Store
 
 
 class LocalRun:

@@ -17,10 +17,10 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trailcast.config import Settings
 from trailcast.errors import TrailcastError
 from trailcast.schemas.events import Decoded
-from trailcast.schemas.settings import Settings
-from trailcast.schemas.state import Row
+from trailcast.state.rows import Row
 from trailcast.streams.files import EventFiles
 from trailcast.streams.local import LocalRun
 

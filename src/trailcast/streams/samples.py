@@ -8,11 +8,11 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from trailcast.config import Settings
 from trailcast.errors import TrailcastError
-from trailcast.schemas.decoder import Decoder
+from trailcast.ingest.decoder import Decoder
+from trailcast.ingest.origin import KafkaOrigin
 from trailcast.schemas.events import Decoded
-from trailcast.schemas.origin import KafkaOrigin
-from trailcast.schemas.settings import Settings
 from trailcast.streams.files.reader import Chunk, FileReader
 from trailcast.streams.files.text import Unreadable
 
@@ -46,9 +46,9 @@ def topic_samples(topic: str, settings: Settings) -> Iterator[Sample]:
     """Joins no group and commits nothing."""
     from kafka import TopicPartition
 
-    from trailcast.streams.kafka.admin import explained
+    from trailcast.streams.kafka.admin.connection import explained
+    from trailcast.streams.kafka.admin.topics import count_partitions
     from trailcast.streams.kafka.tailing import committed_reader, records_up_to_end
-    from trailcast.streams.kafka.topics import count_partitions
 
     if not (partitions := count_partitions(settings.kafka, topic)):
         raise TrailcastError(f"there is no topic {topic} at {settings.kafka.broker}")

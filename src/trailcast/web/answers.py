@@ -15,8 +15,8 @@ from trailcast.schemas.views import Graph, PathOutlook, Visitor
 from trailcast.web.backend import Backend, UnavailableError
 from trailcast.web.guard import problem
 from trailcast.web.history import History
-from trailcast.web.looks import Looks
 from trailcast.web.peers import Peers
+from trailcast.web.query_limiter import QueryLimiter
 
 OWN_SEARCH, OWN_STATUS = "/api/worker/user", "/api/worker/status"
 _GRAPH_ACTIONS = 150
@@ -25,7 +25,7 @@ _GRAPH_ACTIONS = 150
 class Answers:
     def __init__(self, backend: Backend, history: History, peers: Peers) -> None:
         self._backend, self._history, self._peers = backend, history, peers
-        self._looks = Looks(backend)
+        self._limiter = QueryLimiter(backend)
 
     async def user(self, query: UserQuery) -> Visitor:
         """A user's latest session, current prediction and interests, whichever worker holds them.
@@ -51,22 +51,22 @@ class Answers:
 
         Nothing is learned from the question.
         """
-        return await self._looks.on_model(lambda model: views.predict_path(model, query.action))
+        return await self._limiter.on_model(lambda model: views.predict_path(model, query.action))
 
     async def contexts(self, _: NoQuery) -> Contexts:
         """The current communities, and how much each context helps."""
-        return await self._looks.recent(views.contexts_of)
+        return await self._limiter.recent(views.contexts_of)
 
     async def graph(self, _: NoQuery) -> Graph:
         """The navigation graph of the 150 busiest actions."""
-        return await self._looks.recent(_graph)
+        return await self._limiter.recent(_graph)
 
     async def status(self, query: NoQuery) -> Status:
         """Each worker's throughput, accuracy, lag and latest drift alerts."""
         others, silent = await self._peers.ask(self._backend.peers, OWN_STATUS, WorkerStatus)
         status = Status([await self.own_status(query), *others], silent, {})
         with suppress(UnavailableError):
-            status.model = await self._looks.recent(Model.statistics)
+            status.model = await self._limiter.recent(Model.statistics)
         return status
 
     async def own_search(self, query: UserQuery) -> Search:
@@ -76,7 +76,7 @@ class Answers:
             return Search(sorted(pipeline.shards), views.visitor_of(pipeline, query.id, history=query.history))
 
         with suppress(UnavailableError):
-            return await self._looks.on_pipeline(search)
+            return await self._limiter.on_pipeline(search)
         return Search([], None)
 
     async def own_status(self, _: NoQuery) -> WorkerStatus:

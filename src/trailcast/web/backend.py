@@ -35,8 +35,8 @@ class Backend(Protocol):
     def peers(self) -> Collection[str]:
         """The URLs of the other workers."""
 
-    async def on_model(self, look: Callable[[Model], Seen]) -> Seen:
+    async def on_model(self, query: Callable[[Model], Seen]) -> Seen:
         """Run a function on the model, between two steps. Raises `UnavailableError` while there is none."""
 
-    async def on_pipeline(self, look: Callable[[Pipeline], Seen]) -> Seen:
+    async def on_pipeline(self, query: Callable[[Pipeline], Seen]) -> Seen:
         """The same, on the shards that run in this process."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from trailcast.schemas.settings.http import HttpSettings
+from trailcast.config.http import HttpSettings
 from trailcast.web import openapi
 from trailcast.web.answers import OWN_SEARCH, OWN_STATUS, Answers
 from trailcast.web.backend import Backend

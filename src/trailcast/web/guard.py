@@ -6,9 +6,9 @@ import re
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
+from trailcast.config.http import HttpSettings
 from trailcast.schemas.api import Problem
 from trailcast.schemas.outputs import to_json
-from trailcast.schemas.settings.http import HttpSettings
 
 _OPEN_ROUTES = {"/", "/static", "/openapi.json", "/healthz", "/readyz"}
 _LOOPBACK_HOST = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)

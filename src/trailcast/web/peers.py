@@ -7,7 +7,7 @@ from typing import TypeVar
 import aiohttp
 import msgspec
 
-from trailcast.schemas.settings.http import HttpSettings
+from trailcast.config.http import HttpSettings
 
 Answer = TypeVar("Answer")
 

@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, Pr
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from trailcast.schemas.metrics import Metrics, ShardMetrics, Status
+from trailcast.schemas.metrics import Metrics, ShardMetrics, WorkerState
 
 _TOTALS = {
     "predictions": "Predictions committed.",
@@ -21,7 +21,7 @@ _TOTALS_BY_REASON = {"rejected": "Records rejected.", "dropped": "Events left ou
 _SHARD_GAUGES = {"lag_records": "Records not read yet.", "waiting_events": "Events that wait to be put in order."}
 
 
-def probe_routes(status: Callable[[], Status], metrics: Callable[[], Metrics]) -> list[web.RouteDef]:
+def probe_routes(status: Callable[[], WorkerState], metrics: Callable[[], Metrics]) -> list[web.RouteDef]:
     """A process is healthy unless it is stalled, and ready only when it is working."""
     registry = CollectorRegistry()
     registry.register(_Collector(metrics))
@@ -46,7 +46,7 @@ class _Collector(Collector):
     def collect(self) -> Iterator[Metric]:
         metrics = self._metrics()
         status = GaugeMetricFamily("trailcast_status", "1 for the worker's status.", labels=["status"])
-        for name in get_args(Status):
+        for name in get_args(WorkerState):
             status.add_metric([name], name == metrics.status)
         yield status
         yield GaugeMetricFamily("trailcast_shards", "Shards that run here.", len(metrics.shards))

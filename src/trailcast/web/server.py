@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager, suppress
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from trailcast.config.http import HttpSettings
 from trailcast.errors import TrailcastError
-from trailcast.schemas.settings.http import HttpSettings
 from trailcast.web.guard import Guard, add_headers
 
 USUAL_PORT = 6066

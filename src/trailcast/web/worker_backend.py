@@ -28,14 +28,14 @@ class WorkerBackend:
     def peers(self) -> set[str]:
         return set(self._worker.owners().values()) - {self._worker.url}
 
-    async def on_model(self, look: Callable[[Model], Seen]) -> Seen:
+    async def on_model(self, query: Callable[[Model], Seen]) -> Seen:
         """Steps run on the event loop too, so none is halfway done."""
         if (model := self._worker.model) is None:
             raise UnavailableError(f"waiting for {self.waiting_for}")
-        return look(model)
+        return query(model)
 
-    async def on_pipeline(self, look: Callable[[Pipeline], Seen]) -> Seen:
+    async def on_pipeline(self, query: Callable[[Pipeline], Seen]) -> Seen:
         async with self._worker.pipeline() as pipeline:
             if pipeline is None:
                 raise UnavailableError(f"waiting for {self.waiting_for}")
-            return look(pipeline)
+            return query(pipeline)

@@ -5,9 +5,9 @@ import numba
 import numpy as np
 import pytest
 
+from trailcast.kernels.keys import keys_of
 from trailcast.models.contexts.agglomeration import agglomerate, fit
 from trailcast.models.contexts.clusters import Clusters, align, sample_session
-from trailcast.models.keys import keys_of
 from trailcast.models.trail import TRAIL, extend
 from trailcast.simulator import Shop
 

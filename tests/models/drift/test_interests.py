@@ -3,9 +3,9 @@ import pytest
 from pydantic import ValidationError
 
 from tests.drift_support import by_name, clicks, detector, new_users
+from trailcast.config.drift import DriftSettings
+from trailcast.kernels.keys import key_of
 from trailcast.models.drift import background
-from trailcast.models.keys import key_of
-from trailcast.schemas.settings.drift import DriftSettings
 
 CLICK, SCROLL, BOOKMARK, SAVE, CART, BUY = range(6)
 BEHAVIOUR_ONLY = {"theta_background": 0, "theta_behaviour": 1, "theta_path": 0}

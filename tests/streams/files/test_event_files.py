@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.input_support import NOON, PAGE, URL, column, ga4, log_line, native, read, snowplow, snowplow_tsv, without
+from trailcast.config.input import InputSettings
 from trailcast.errors import TrailcastError
-from trailcast.schemas.settings.input import InputSettings
 from trailcast.streams.files import EventFiles, ordering, text
 
 HEADER = "user_id,action,timestamp\n"

@@ -14,7 +14,7 @@ from tests.input_support import (
     snowplow_tsv,
     without,
 )
-from trailcast.schemas.settings.input import InputSettings
+from trailcast.config.input import InputSettings
 from trailcast.streams.files import native_records
 
 RECORDS = [

@@ -10,8 +10,8 @@ from kafka.partitioner.default import murmur2
 
 from tests.kafka_support import Broker, admin_client, free_port
 from trailcast.cli.main import main
+from trailcast.config.kafka import KafkaSettings
 from trailcast.errors import TrailcastError
-from trailcast.schemas.settings.kafka import KafkaSettings
 from trailcast.streams.kafka.sending import send_records
 from trailcast.streams.kafka.tailing import committed_values
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Arrays, Flags, Floats, Ints, Keys
+from trailcast.kernels.arrays import Arrays, Flags, Floats, Ints, Keys
+from trailcast.kernels.compiling import compiled, inner
 from trailcast.models.trail import HISTORY, MAX_CLUSTERS
 
 MAX_SESSIONS = 400

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from trailcast.compiled import inner
-from trailcast.models.arrays import Key, Keys, Record, Records
+from trailcast.kernels.arrays import Key, Keys, Record, Records
+from trailcast.kernels.compiling import inner
+from trailcast.kernels.keys import combine
 from trailcast.models.contexts import clusters, communities
-from trailcast.models.keys import combine
 from trailcast.models.trail import CLUSTER, COMMUNITY, FIRST_EXPLICIT, RANDOM
 
 FOUND_CONTEXTS = ("community", "cluster", "random")

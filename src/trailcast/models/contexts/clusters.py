@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Arrays, Floats, Ints, Key, Keys, Record, Records
+from trailcast.kernels.arrays import Arrays, Floats, Ints, Key, Keys, Record, Records
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.hash_table import HashTable, claim, find
+from trailcast.kernels.keys import combine, keys_of
+from trailcast.models.component import Job
 from trailcast.models.contexts.agglomeration import START, fit, log_shares
-from trailcast.models.keys import combine, keys_of
-from trailcast.models.refit import Job
-from trailcast.models.table import Table, claim, find
 from trailcast.models.trail import HISTORY, MAX_CLUSTERS
 
 _LIKELIHOOD = np.dtype([("key", "i8"), ("logs", "f4", MAX_CLUSTERS)])
@@ -75,7 +75,7 @@ class Clusters:
 
     def adopt(self, fitted: Arrays) -> None:
         self.fitted = fitted
-        table = Table(_LIKELIHOOD)
+        table = HashTable(_LIKELIHOOD)
         table.reserve(2 * len(fitted["logs"]))
         _enter(table.slots, table.used, np.array(fitted["transitions"]), np.array(fitted["logs"]))
         categories = keys_of(self.labels) * (fitted["shares"] > 0)

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Arrays, Floats, Ints, Key, Keys, Records
+from trailcast.kernels.arrays import Arrays, Floats, Ints, Key, Keys, Records
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.hash_table import HashTable, claim, find
+from trailcast.kernels.keys import keys_of
+from trailcast.models.component import Job
 from trailcast.models.contexts.graph import NavigationGraph
-from trailcast.models.keys import keys_of
-from trailcast.models.refit import Job
-from trailcast.models.table import Table, claim, find
 
 # An action and a community each have an entry, which gives the community's key and its share of the traffic.
 _MEMBER = np.dtype([("key", "i8"), ("community", "i8"), ("share", "f8")])
@@ -114,7 +114,7 @@ class Communities:
         self.numbers, self.membership = np.unique(fitted["numbers"], return_inverse=True)
         self.labels = pa.array([f"community-{number}" for number in self.numbers], pa.string())
         self.shares = np.bincount(self.membership, fitted["traffic"]) / max(fitted["traffic"].sum(), 1e-9)
-        table, keys = Table(_MEMBER), keys_of(self.labels)
+        table, keys = HashTable(_MEMBER), keys_of(self.labels)
         table.reserve(2 * (len(keys) + len(self.membership)))
         entries = np.concatenate([self.membership, np.arange(len(keys))])
         shares = self.shares[entries].astype(np.float32)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trailcast.compiled import compiled
-from trailcast.models.arrays import Floats, Keys, Records
-from trailcast.models.counts import ROW, Counts, CountTable, first_order_row, row_of
+from trailcast.kernels.arrays import Floats, Keys, Records
+from trailcast.kernels.compiling import compiled
+from trailcast.models.markov.counts import ROW, Counts, CountTable, first_order_row, row_of
 from trailcast.models.names import NameTable
 
 _FAINTEST_EDGE = 0.005

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trailcast.compiled import inner
-from trailcast.models.arrays import Ints, Key, Records
-from trailcast.models.keys import combine
-from trailcast.models.table import Table, claim
+from trailcast.kernels.arrays import Ints, Key, Records
+from trailcast.kernels.compiling import inner
+from trailcast.kernels.hash_table import HashTable, claim
+from trailcast.kernels.keys import combine
 
 _SCORE = np.dtype(
     [
@@ -30,13 +30,13 @@ _WINDOW_STEPS = 2_000_000
 _STANDARD_ERRORS = 2
 
 
-class Scores(NamedTuple):
+class GuessCounts(NamedTuple):
     slots: Records
     used: Ints
 
 
 @inner
-def score_guesses(scores: Scores, context: int, category: Key, own_hit: bool, shared_hit: bool) -> None:
+def score_guesses(scores: GuessCounts, context: int, category: Key, own_hit: bool, shared_hit: bool) -> None:
     score = scores.slots[claim(scores.slots, scores.used, combine(category, context))]
     score.context, score.category = context, category
     score.steps += 1
@@ -46,7 +46,7 @@ def score_guesses(scores: Scores, context: int, category: Key, own_hit: bool, sh
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ContextAccuracy:
     """How a context's categories, or one of them, fared."""
 
     steps: float
@@ -56,7 +56,7 @@ class Verdict:
     """The difference that chance alone could make."""
 
     @classmethod
-    def of(cls, scores: Records) -> "Verdict":
+    def of(cls, scores: Records) -> "ContextAccuracy":
         steps, own, shared, differ = (float(scores[field].sum()) for field in ("steps", "own", "shared", "differ"))
         return cls(steps, own / steps, shared / steps, _STANDARD_ERRORS * math.sqrt(differ) / steps)
 
@@ -69,13 +69,13 @@ class Usefulness:
     """Scores for the most frequent categories, over roughly the last two million steps."""
 
     def __init__(self) -> None:
-        self._table = Table(_SCORE)
+        self._table = HashTable(_SCORE)
 
-    def with_room_for(self, categories: int) -> Scores:
+    def with_room_for(self, categories: int) -> GuessCounts:
         while len(self._table) > _MAX_CATEGORIES:
             self._table.remove_rarest(self._table.slots["steps"])
         self._table.reserve(categories)
-        return Scores(self._table.slots, self._table.used)
+        return GuessCounts(self._table.slots, self._table.used)
 
     def forget_old_steps(self) -> None:
         slots = self._table.slots
@@ -83,15 +83,15 @@ class Usefulness:
         for field in ("steps", "own", "shared", "differ"):
             slots[field] *= min(1, _WINDOW_STEPS / max(steps, 1))
 
-    def verdicts(self, context: int) -> tuple[Verdict, dict[int, Verdict]] | None:
+    def verdicts(self, context: int) -> tuple[ContextAccuracy, dict[int, ContextAccuracy]] | None:
         """For a context as a whole and for each category, largest first; None if no step was in it."""
         scores = self._table.records()
         scores = np.sort(scores[scores["context"] == context], order=["steps", "key"])[::-1]
         if not len(scores):
             return None
-        return Verdict.of(scores), {int(score["category"]): Verdict.of(score) for score in scores}
+        return ContextAccuracy.of(scores), {int(score["category"]): ContextAccuracy.of(score) for score in scores}
 
 
-def is_useful(whole: Verdict, categories: dict[int, Verdict]) -> bool:
+def is_useful(whole: ContextAccuracy, categories: dict[int, ContextAccuracy]) -> bool:
     """Definition 1, allowing for chance: the context gains, and none of its categories loses."""
     return whole.gain > whole.margin and all(part.gain >= -part.margin for part in categories.values())

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from trailcast.compiled import inner
-from trailcast.models.arrays import Floats, Key, Keys, Record, Records
+from trailcast.kernels.arrays import Floats, Key, Keys, Record, Records
+from trailcast.kernels.compiling import inner
 from trailcast.models.drift import tally
 
 _CATEGORIES, _FIELDS = 4, 6

@@ -6,9 +6,12 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Arrays, Floats, Ints, Record, Records
+from trailcast.config.drift import DetectorName, DriftSettings
+from trailcast.kernels.arrays import Arrays, Floats, Ints, Record, Records
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.keys import combine
 from trailcast.models.clicks import Clicks
+from trailcast.models.component import Job
 from trailcast.models.drift import background, history, sample, steps, threshold
 from trailcast.models.drift.gradual_forgetting import gradual_forgetting
 from trailcast.models.drift.history import PATH, USER
@@ -17,9 +20,6 @@ from trailcast.models.drift.refit import FEWEST_HISTORIES, refit
 from trailcast.models.drift.score import Scorer, first_fit, score_step, scorer_from
 from trailcast.models.drift.sliding_window import sliding_window
 from trailcast.models.drift.two_hsmms import AVERAGED_STEPS
-from trailcast.models.keys import combine
-from trailcast.models.refit import Job
-from trailcast.schemas.settings.drift import DetectorName, DriftSettings
 
 __all__ = ["USER", "Alert", "Drift", "DriftDetector"]
 
@@ -32,7 +32,7 @@ _STORED = ("sets", "calibration", "sampled")
 # A refit waits until this share more histories have been sampled, or this many.
 _STALE_SHARE, _STALE_COUNT = 0.4, 150_000
 # A change is confirmed by a score this far above the threshold, or by one that stays near it for this many steps.
-_CONFIRMING, _LONGEST_DOUBT = 2.0, 48
+_CONFIRMING, _LONGEST_UNCONFIRMED = 2.0, 48
 
 
 class Alert(NamedTuple):
@@ -212,7 +212,7 @@ def _begins_change(user: Record, limit: float) -> bool:
     user.alerted += 1
     if user.score < limit - threshold.RELEASE:
         user.alerted = 0
-    elif user.alerted > (PATH if user.score > limit + _CONFIRMING else _LONGEST_DOUBT):
+    elif user.alerted > (PATH if user.score > limit + _CONFIRMING else _LONGEST_UNCONFIRMED):
         history.settle(user)
         user.alerted = 0
     return False

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from trailcast.compiled import inner
-from trailcast.models.arrays import Record
+from trailcast.kernels.arrays import Record
+from trailcast.kernels.compiling import inner
 from trailcast.models.drift.history import REACH, held
 from trailcast.models.drift.steps import tag
 

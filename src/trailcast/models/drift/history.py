@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trailcast.compiled import inner
-from trailcast.models.arrays import Key, Record
+from trailcast.kernels.arrays import Key, Record
+from trailcast.kernels.compiling import inner
+from trailcast.kernels.lanes import WIDTH
 from trailcast.models.drift import steps, tally
 from trailcast.models.drift.hsmm import DURATIONS, STATES
-from trailcast.models.lanes import WIDTH
 
 REACH = 64
 PATH = 16
@@ -47,7 +47,7 @@ USER = np.dtype(
         ("deviation", np.float32),
         ("forward", np.float32, (2, STATES, DURATIONS)),
         # The log-odds of a gradual change.
-        ("erosion", np.float32),
+        ("gradual_odds", np.float32),
         # The log-likelihood ratio for a new segment of each length.
         ("segments", np.float32, WIDTH),
     ],

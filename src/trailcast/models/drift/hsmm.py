@@ -7,8 +7,8 @@ starts with a fresh state and may end at any point of one.
 import numpy as np
 from numpy.typing import NDArray
 
-from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Floats, Record, Records
+from trailcast.kernels.arrays import Floats, Record, Records
+from trailcast.kernels.compiling import compiled, inner
 
 STATES, DURATIONS, SYMBOLS = 3, 6, 48
 END = -1

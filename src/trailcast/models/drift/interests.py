@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from trailcast.models.arrays import Record, Records
+from trailcast.config.drift import DriftSettings
+from trailcast.kernels.arrays import Record, Records
+from trailcast.kernels.keys import key_of
 from trailcast.models.drift import steps
 from trailcast.models.drift.background import background_weights
 from trailcast.models.drift.history import PATH
-from trailcast.models.keys import key_of
-from trailcast.schemas.settings.drift import DriftSettings
 
 Weights: TypeAlias = list[tuple[int, float]]
 """Topic keys with their weights. A topic may be listed more than once until the list is ranked."""

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from trailcast.models.arrays import Arrays, Floats, Records
-from trailcast.models.drift import background, erosion, segments, steps, threshold, two_hsmms
-from trailcast.models.drift.clues import CLUES, HSMM_DEVIATION
+from trailcast.kernels.arrays import Arrays, Floats, Records
+from trailcast.kernels.hash_table import aligned_zeros
+from trailcast.kernels.lanes import WIDTH
+from trailcast.models.drift import background, gradual, segments, steps, threshold, two_hsmms
+from trailcast.models.drift.features import FEATURES, HSMM_DEVIATION
 from trailcast.models.drift.history import HISTORY
 from trailcast.models.drift.score import Scorer, first_fit, scorer_from
 from trailcast.models.drift.splices import make_splices, replay
-from trailcast.models.drift.topics import fit_topics
-from trailcast.models.lanes import WIDTH
-from trailcast.models.table import aligned_zeros
+from trailcast.models.drift.topic_model import fit_topics
 
 FEWEST_HISTORIES = 16
 _FEWEST_PAIRS, _MOST_PAIRS = 32, 1250
@@ -24,7 +24,7 @@ def refit(last: Arrays, histories: Records, sets: Records, edition: int) -> Arra
     held_out = [fit_topics(half["steps"]) for half in reversed(halves)]
     scorers = [scorer_from(last | topics, sets) for topics in held_out]
     models = _learn_from_splices(last, halves, scorers, random)
-    models["erosion"] = erosion.refit(halves[0], scorers[0].topics, random)
+    models["gradual_odds"] = gradual.refit(halves[0], scorers[0].topics, random)
     caught = _trial(halves[0], scorer_from(held_out[0] | models, sets), random)
     return fit_topics(histories["steps"]) | models | {"caught": caught, "edition": np.array([edition])}
 
@@ -32,7 +32,7 @@ def refit(last: Arrays, histories: Records, sets: Records, edition: int) -> Arra
 def rehearse_refit() -> None:
     """Refit on a few made-up histories, so that every compiled part is ready."""
     histories = np.zeros(FEWEST_HISTORIES, HISTORY)
-    histories["length"], histories["steps"] = erosion.MIN_STEPS, steps.pack(1 << 40, steps.NEW_SESSION, 1)
+    histories["length"], histories["steps"] = gradual.MIN_STEPS, steps.pack(1 << 40, steps.NEW_SESSION, 1)
     refit(first_fit(), histories, background.empty_sets(), 0)
 
 
@@ -41,9 +41,9 @@ def _learn_from_splices(
 ) -> Arrays:
     pairs = min(max(len(halves[0]), _FEWEST_PAIRS), _MOST_PAIRS)
     splices = [make_splices(half, pairs, random) for half in halves]
-    clues = aligned_zeros((2, 2 * pairs, CLUES, WIDTH), np.float32)
-    symbols, groups, _ = map(np.concatenate, zip(*map(replay, splices, halves, scorers, clues), strict=True))
-    examples, spliced = clues.reshape(-1, CLUES, WIDTH), np.tile([False, True], 2 * pairs)
+    features = aligned_zeros((2, 2 * pairs, FEATURES, WIDTH), np.float32)
+    symbols, groups, _ = map(np.concatenate, zip(*map(replay, splices, halves, scorers, features), strict=True))
+    examples, spliced = features.reshape(-1, FEATURES, WIDTH), np.tile([False, True], 2 * pairs)
     hsmms, examples[:, HSMM_DEVIATION] = two_hsmms.refit(scorers[0].hsmms, symbols, groups, spliced)
     lengths, clarity = np.concatenate([part.length for part in splices]), threshold.clarity(last["caught"])
     network = segments.train(last["network"], examples, lengths, spliced, clarity, random)
@@ -53,6 +53,6 @@ def _learn_from_splices(
 def _trial(histories: Records, scorer: Scorer, random: np.random.Generator) -> Floats:
     """The share of fresh splices whose score reaches each of the threshold's levels."""
     splices = make_splices(histories, min(len(histories), _TRIAL_PAIRS), random)
-    clues = np.empty((len(splices.length), CLUES, WIDTH), np.float32)
-    peaks = replay(splices, histories, scorer, clues, _TRIAL_LEAD).peak[1::2]
+    features = np.empty((len(splices.length), FEATURES, WIDTH), np.float32)
+    peaks = replay(splices, histories, scorer, features, _TRIAL_LEAD).peak[1::2]
     return np.asarray((peaks[:, None] >= threshold.LEVELS).mean(axis=0, dtype=np.float32))

@@ -5,10 +5,10 @@ It is never stored, since a copy could outlive the erasure of its visitor. A pro
 
 import numpy as np
 
-from trailcast.compiled import inner
-from trailcast.models.arrays import Ints, Record, Records
+from trailcast.kernels.arrays import Ints, Record, Records
+from trailcast.kernels.compiling import inner
+from trailcast.kernels.keys import combine
 from trailcast.models.drift.history import HISTORY, REACH
-from trailcast.models.keys import combine
 
 _SIZE = 4096
 _FEWEST_STEPS = 24

@@ -1,6 +1,6 @@
 """Evidence of a sudden change: for each of the latest steps, the log-likelihood ratio that a new segment began there.
 
-A small network turns a step's clues into its term of each ratio. It learns from splices, by making the running sum
+A small network turns a step's features into its term of each ratio. It learns from splices, by making the running sum
 of its terms tell them from histories that went on unchanged.
 """
 
@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Flags, Floats, Ints, Record
+from trailcast.kernels.arrays import Flags, Floats, Ints, Record
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.hash_table import aligned_zeros
+from trailcast.kernels.lanes import WIDTH, Lanes, exceeds, fill, first_equal, largest, load, maximum, store, total
+from trailcast.kernels.maths import exp
 from trailcast.models.drift import history
-from trailcast.models.drift.clues import CLUES, CONSTANT, LANES, OFFSETS, UNSEEN_BEFORE
-from trailcast.models.lanes import WIDTH, Lanes, exceeds, fill, first_equal, largest, load, maximum, store, total
-from trailcast.models.maths import exp
-from trailcast.models.table import aligned_zeros
+from trailcast.models.drift.features import CONSTANT, FEATURES, LANES, OFFSETS, UNSEEN_BEFORE
 
 HORIZON = 20
 """The score is most alert to a change that is this many steps old."""
@@ -25,7 +25,7 @@ _IMPOSSIBLE = 1000.0
 
 # The network has a row of weights for each hidden unit, whose last is the unit's output weight, and a linear row.
 _HIDDEN = 8
-_LINEAR, _OUTPUT = _HIDDEN, CLUES
+_LINEAR, _OUTPUT = _HIDDEN, FEATURES
 _BATCH, _EPOCHS, _MOST_UPDATES = 32, 16, 300
 _RATE, _DECAY = 0.01, 0.7
 _UNJUDGED_STEPS = 4
@@ -36,18 +36,18 @@ _CERTAIN = 1e20
 
 def first_network() -> Floats:
     """Until there are splices to learn from, a topic that the old steps lack speaks for a change."""
-    network = np.random.default_rng(0).normal(0, 0.2, (_HIDDEN + 1, CLUES + 1)).astype(np.float32)
+    network = np.random.default_rng(0).normal(0, 0.2, (_HIDDEN + 1, FEATURES + 1)).astype(np.float32)
     network[_LINEAR] = network[:, _OUTPUT] = 0
     network[_LINEAR, [CONSTANT, UNSEEN_BEFORE]] = -0.25, 0.7
     return network
 
 
 @inner
-def weigh(user: Record, network: Floats, clues: Floats, min_steps: int) -> tuple[float, int]:
+def weigh(user: Record, network: Floats, features: Floats, min_steps: int) -> tuple[float, int]:
     """Add a step to every segment. Returns the log-odds of a change, and the likeliest one's age in steps."""
-    terms = _activation(network, _LINEAR, clues)
+    terms = _activation(network, _LINEAR, features)
     for unit in range(_HIDDEN):
-        terms += maximum(_activation(network, unit, clues), 0.0) * network[unit, _OUTPUT]
+        terms += maximum(_activation(network, unit, features), 0.0) * network[unit, _OUTPUT]
     history.push(user.segments, 0)
     ratios = load(user.segments, 0) + terms
     store(user.segments, 0, ratios)
@@ -59,7 +59,7 @@ def weigh(user: Record, network: Floats, clues: Floats, min_steps: int) -> tuple
 def train(
     network: Floats, examples: Floats, lengths: Ints, spliced: Flags, clarity: float, random: np.random.Generator
 ) -> Floats:
-    """Improve the network by AdamW. An example holds the clues of one segment's steps, a step in each lane.
+    """Improve the network by AdamW. An example holds the features of one segment's steps, a step in each lane.
 
     `clarity` is the share of splices that have stood out so far. The lower it is, the more the weights are held
     back; the higher, the more an unspliced history that looks changed is believed to be.
@@ -67,7 +67,7 @@ def train(
     network = network.copy()
     gradient, mean, square = np.zeros((3, *network.shape), np.float32)
     work = aligned_zeros((network.size + _HIDDEN + 1, WIDTH), np.float32)
-    decay = np.where(np.isin(np.arange(CLUES + 1), OFFSETS), 0, _DECAY * (1 - clarity)).astype(np.float32)
+    decay = np.where(np.isin(np.arange(FEATURES + 1), OFFSETS), 0, _DECAY * (1 - clarity)).astype(np.float32)
     odds = np.where(spliced, _CERTAIN, _HIDDEN_CHANGES + _MORE_IF_CLEAR * clarity**2).astype(np.float32)
     updates = min(_EPOCHS * len(examples) // _BATCH, _MOST_UPDATES)
     for update, batch in enumerate(random.integers(len(examples), size=(updates, _BATCH))):
@@ -80,10 +80,10 @@ def train(
 
 
 @inner
-def _activation(network: Floats, unit: int, clues: Floats) -> Lanes:
+def _activation(network: Floats, unit: int, features: Floats) -> Lanes:
     activation = fill(0.0)
-    for clue in range(CLUES):
-        activation += load(clues, clue) * network[unit, clue]
+    for feature in range(FEATURES):
+        activation += load(features, feature) * network[unit, feature]
     return activation
 
 
@@ -103,21 +103,21 @@ def _differentiate(
     `sums` gathers it lane by lane, and is left all zeros.
     """
     for example in batch:
-        clues = examples[example]
-        terms = _activation(network, _LINEAR, clues)
+        features = examples[example]
+        terms = _activation(network, _LINEAR, features)
         for unit in range(_HIDDEN):
-            store(units, unit, maximum(_activation(network, unit, clues), 0.0))
+            store(units, unit, maximum(_activation(network, unit, features), 0.0))
             terms += load(units, unit) * network[unit, _OUTPUT]
         errors = _errors(terms, lengths[example], odds[example], units)
         for unit in range(_HIDDEN + 1):
-            first, blame = unit * (CLUES + 1), errors
+            first, blame = unit * (FEATURES + 1), errors
             if unit != _LINEAR:
                 store(sums, first + _OUTPUT, load(sums, first + _OUTPUT) + errors * load(units, unit))
                 blame = errors * exceeds(load(units, unit), 0.0) * network[unit, _OUTPUT]
-            for clue in range(CLUES):
-                store(sums, first + clue, load(sums, first + clue) + blame * load(clues, clue))
+            for feature in range(FEATURES):
+                store(sums, first + feature, load(sums, first + feature) + blame * load(features, feature))
     for weight in range(len(sums)):
-        gradient[weight // (CLUES + 1), weight % (CLUES + 1)] = total(load(sums, weight))
+        gradient[weight // (FEATURES + 1), weight % (FEATURES + 1)] = total(load(sums, weight))
         store(sums, weight, fill(0.0))
 
 

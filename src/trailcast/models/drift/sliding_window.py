@@ -2,8 +2,8 @@
 
 import math
 
-from trailcast.compiled import inner
-from trailcast.models.arrays import Record
+from trailcast.kernels.arrays import Record
+from trailcast.kernels.compiling import inner
 from trailcast.models.drift.history import held
 from trailcast.models.drift.steps import tag
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trailcast.compiled import compiled, inner
-from trailcast.models.arrays import Floats, Ints, Record, Records
+from trailcast.kernels.arrays import Floats, Ints, Record, Records
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.lanes import WIDTH
 from trailcast.models.drift import history, hsmm, steps, two_hsmms
-from trailcast.models.drift.clues import CLUES
+from trailcast.models.drift.features import FEATURES
 from trailcast.models.drift.history import LASTING, REACH, USER
 from trailcast.models.drift.score import Scorer, score_step
-from trailcast.models.lanes import WIDTH
 
 _FEWEST_OLD_STEPS = 12
 _SHORTEST, _LONGEST = 16, 20
@@ -53,19 +53,19 @@ def make_splices(histories: Records, pairs: int, random: np.random.Generator) ->
     return Splices(np.repeat(host, 2), np.repeat(age, 2), np.repeat(length, 2), segments.reshape(-1, WIDTH))
 
 
-def replay(splices: Splices, histories: Records, scorer: Scorer, clues: Floats, lead: int = 0) -> Replayed:
-    """Score the segments, and up to `lead` steps before each. The clues of a segment's own lane go to `clues`."""
+def replay(splices: Splices, histories: Records, scorer: Scorer, features: Floats, lead: int = 0) -> Replayed:
+    """Score the segments, and up to `lead` steps before each. The features of a segment's own lane go to `features`."""
     count = len(splices.length)
     symbols, peaks = np.full((count, WIDTH), hsmm.END, np.int8), np.full(count, -np.inf, np.float32)
     replayed = Replayed(symbols, np.zeros(count, np.int64), peaks)
     leads = np.minimum(np.minimum(histories["length"][splices.host], REACH) - splices.age - _FEWEST_OLD_STEPS, lead)
-    _replay(splices, leads, histories, scorer, np.zeros(count, USER), clues, replayed)
+    _replay(splices, leads, histories, scorer, np.zeros(count, USER), features, replayed)
     return replayed
 
 
 @compiled
 def _replay(
-    splices: Splices, leads: Ints, histories: Records, scorer: Scorer, users: Records, clues: Floats, out: Replayed
+    splices: Splices, leads: Ints, histories: Records, scorer: Scorer, users: Records, features: Floats, out: Replayed
 ) -> None:
     for segment in range(len(users)):
         host, age, user = histories[splices.host[segment]], splices.age[segment], users[segment]
@@ -81,8 +81,8 @@ def _replay(
             if place >= 0:
                 out.symbols[segment, place] = symbol
                 out.peak[segment] = max(out.peak[segment], user.score)
-                for clue in range(CLUES):
-                    clues[segment, clue, place] = scorer.clues[clue, place]
+                for feature in range(FEATURES):
+                    features[segment, feature, place] = scorer.features[feature, place]
 
 
 @inner

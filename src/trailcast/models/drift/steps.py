@@ -4,8 +4,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from trailcast.compiled import inner
-from trailcast.models.arrays import Key
+from trailcast.kernels.arrays import Key
+from trailcast.kernels.compiling import inner
 
 Step: TypeAlias = Any
 

@@ -7,12 +7,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from trailcast.compiled import inner
-from trailcast.models.arrays import Floats, Record
+from trailcast.kernels.arrays import Floats, Record
+from trailcast.kernels.compiling import inner
+from trailcast.kernels.hash_table import aligned_zeros
+from trailcast.kernels.lanes import WIDTH, Lanes, exceeds, load, maximum, store, total
 from trailcast.models.drift import history, steps, tally
-from trailcast.models.drift.topics import Topics, row_of
-from trailcast.models.lanes import WIDTH, Lanes, exceeds, load, maximum, store, total
-from trailcast.models.table import aligned_zeros
+from trailcast.models.drift.topic_model import TopicModel, row_of
 
 # What is summed. The topic is that of the step being scored, and the last is that of the step before it. A move is
 # a step whose topic differs from its predecessor's.
@@ -45,8 +45,8 @@ def old_part(sums: Sums, index: int) -> Lanes:
 
 
 @inner
-def add_up(user: Record, tag: int, topics: Topics, kinship: Lanes, sums: Sums) -> None:
-    """`kinship` gives the topic's affinity to another, when multiplied by that one's tastes."""
+def add_up(user: Record, tag: int, topics: TopicModel, kinship: Lanes, sums: Sums) -> None:
+    """`kinship` gives the topic's affinity to another, when multiplied by that one's theme_shares."""
     for index in range(_SUMS):
         sums.whole[index] = 0
     # The older half comes first, so that the newer one's terms are what is left in the lanes.
@@ -96,10 +96,10 @@ def _write_terms(sums: Sums, tag: int, last: int, half: int) -> None:
 
 
 @inner
-def _weigh_by_affinity(user: Record, first: int, topics: Topics, kinship: Lanes, terms: Floats) -> None:
+def _weigh_by_affinity(user: Record, first: int, topics: TopicModel, kinship: Lanes, terms: Floats) -> None:
     for lane in range(WIDTH):
         row = row_of(topics, steps.tag(user.steps[np.uint64(first + lane)]))
-        terms[AFFINITY, lane] *= total(kinship * load(topics.tastes, row))
+        terms[AFFINITY, lane] *= total(kinship * load(topics.theme_shares, row))
 
 
 @inner

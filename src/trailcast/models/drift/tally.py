@@ -1,7 +1,7 @@
 """The heaviest topics of a stream, in a few slots: a weighted form of Misra and Gries's frequent items."""
 
-from trailcast.compiled import inner
-from trailcast.models.arrays import Floats, Key, Keys
+from trailcast.kernels.arrays import Floats, Key, Keys
+from trailcast.kernels.compiling import inner
 from trailcast.models.drift.steps import tag_of
 
 

@@ -7,8 +7,8 @@ reaches, show how many there can be at most. The rest are taken as false.
 
 import numpy as np
 
-from trailcast.compiled import inner
-from trailcast.models.arrays import Floats, Record, Records
+from trailcast.kernels.arrays import Floats, Record, Records
+from trailcast.kernels.compiling import inner
 
 _LOWEST, _SPACING = -8.0, 0.125
 LEVELS = np.arange(_LOWEST, 24, _SPACING, dtype=np.float32)

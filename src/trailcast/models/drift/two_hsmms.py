@@ -9,8 +9,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from trailcast.compiled import inner
-from trailcast.models.arrays import Floats, Ints, Record, Records
+from trailcast.kernels.arrays import Floats, Ints, Record, Records
+from trailcast.kernels.compiling import inner
 from trailcast.models.drift import hsmm
 from trailcast.models.drift.history import LASTING
 from trailcast.models.drift.steps import PAUSES
@@ -24,8 +24,8 @@ _MAJOR_SHARE = 0.15
 _EM_ROUNDS = 2
 _EM_SEQUENCES = 400
 _RUN_IN = 4
-# Scaled down, lest the network lean on this one coarse clue in place of the finer ones.
-_AS_A_CLUE = 0.2
+# Scaled down, lest the network lean on this one coarse feature in place of the finer ones.
+_AS_A_FEATURE = 0.2
 
 
 def first_pairs() -> Records:
@@ -69,7 +69,7 @@ def observe(pair: Record, user: Record, symbol: int) -> float:
     )
     deviation = math.log(drifted / stable) - pair.reference
     user.deviation += (deviation - user.deviation) / AVERAGED_STEPS
-    return deviation * _AS_A_CLUE  # type: ignore[no-any-return]
+    return deviation * _AS_A_FEATURE  # type: ignore[no-any-return]
 
 
 def refit(
@@ -87,5 +87,5 @@ def refit(
             likelihoods[name] = hsmm.log_likelihoods(model, run_in)[:, _RUN_IN:]
         ratios = likelihoods["drifted"] - likelihoods["stable"]
         pair["reference"] = ratios[~changed].sum() / max(np.count_nonzero(own[~changed] != hsmm.END), 1)
-        deviations[groups == group] = (ratios - pair["reference"]) * _AS_A_CLUE
+        deviations[groups == group] = (ratios - pair["reference"]) * _AS_A_FEATURE
     return pairs, deviations

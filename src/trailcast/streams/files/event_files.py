@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from trailcast.config.input import InputSettings
 from trailcast.errors import TrailcastError
-from trailcast.schemas.decoder import Decoder
+from trailcast.ingest.decoder import Decoder
 from trailcast.schemas.events import Decoded
-from trailcast.schemas.settings.input import InputSettings
 from trailcast.streams.files.ordering import TimeSorter
 from trailcast.streams.files.reader import FileReader
 

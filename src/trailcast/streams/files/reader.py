@@ -11,20 +11,20 @@ from typing import TypeAlias
 import orjson
 import pyarrow as pa
 
+from trailcast.config.input import InputSettings
 from trailcast.errors import TrailcastError
-from trailcast.schemas.decoder import Decoder
+from trailcast.ingest.codecs.columns import Rows, TableRows
+from trailcast.ingest.decoder import Decoder
+from trailcast.ingest.formats import Formats
+from trailcast.ingest.origin import FileOrigin
 from trailcast.schemas.events import Decoded
-from trailcast.schemas.formats import Formats
-from trailcast.schemas.origin import FileOrigin
-from trailcast.schemas.records.columns import Rows, TableRows
-from trailcast.schemas.settings.input import InputSettings
 from trailcast.streams.files import tables, text
-from trailcast.streams.files.tables import Table
+from trailcast.streams.files.tables import TableChunk
 from trailcast.streams.files.text import Lines, Unreadable
 
 log = logging.getLogger(__name__)
 
-Chunk: TypeAlias = Lines | Table | Unreadable
+Chunk: TypeAlias = Lines | TableChunk | Unreadable
 
 _TIME_LIKE = re.compile(r"^(?!timestamp$).*(time|date)|_at$|^ts$", re.IGNORECASE)
 _SPREADSHEET_DAYS = range(36_526, 55_000)  # counted from 1900
@@ -100,7 +100,7 @@ class FileReader:
                     self._check_columns(header.names)
                     yield from tables.CsvReader(header).read(file)
 
-    def _parquet(self) -> Iterator[Table]:
+    def _parquet(self) -> Iterator[TableChunk]:
         for table in tables.read_parquet(self._path):
             if table.numbers[0] == 1:
                 self._check_columns(table.rows.column_names)
@@ -131,7 +131,7 @@ class FileReader:
             raise self._missing(missing, columns)
 
     def _warn_of_odd_times(self, chunk: Chunk, latest: int) -> None:
-        columns = chunk.rows.column_names if isinstance(chunk, Table) else _KEY.findall(str(chunk.values[0]))
+        columns = chunk.rows.column_names if isinstance(chunk, TableChunk) else _KEY.findall(str(chunk.values[0]))
         if not latest and (name := next(filter(_TIME_LIKE.search, columns), None)):
             log.warning(
                 f"The events of {self._path} have no timestamp, so no pause ends a session. If the times are in "

@@ -14,21 +14,21 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trailcast.config.input import InputSettings
+from trailcast.ingest.formats.native import SENT_MARKER, sent_key
 from trailcast.schemas.events import Events
-from trailcast.schemas.formats.native import SENT_MARKER, sent_key
-from trailcast.schemas.settings.input import InputSettings
 from trailcast.streams.files.event_files import EventFiles
 
 log = logging.getLogger(__name__)
 
-Record: TypeAlias = tuple[bytes | None, bytes]
+KeyedValue: TypeAlias = tuple[bytes | None, bytes]
 
 _FIRST_TIME_IN_MS = 10**11  # a smaller number is read as seconds
 
 
 def native_records(
     paths: Sequence[Path | str], settings: InputSettings, id_key: bytes | None = None
-) -> Iterator[list[Record]]:
+) -> Iterator[list[KeyedValue]]:
     """Keyed by visitor, in time order. A bad row is sent as a note, which the worker rejects with the row's reason."""
     rejects = 0
     drops: Counter[str] = Counter()
@@ -52,7 +52,7 @@ def _note(rejected: bytes) -> bytes:
     return orjson.dumps({SENT_MARKER: 1, "rejected": reason, "record": fields["record"]})
 
 
-def _records(events: Events, settings: InputSettings) -> list[Record]:
+def _records(events: Events, settings: InputSettings) -> list[KeyedValue]:
     columns = dict(zip(events.column_names, events.columns, strict=True))
     keys = columns.pop("visitor").cast(pa.binary()).to_pylist()
     del columns["record"]

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from trailcast.schemas.verdicts import MAX_RECORD_BYTES, Reject
+from trailcast.ingest.verdicts import MAX_RECORD_BYTES, Reject
 from trailcast.streams.files.text import BLOCK_BYTES, BOM, Unreadable, read_blocks
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _OPEN_QUOTE = Reject("unreadable", "the row opens a quote that is not closed")
 _TOO_LARGE = Reject("too_large", "the row is too long")
 
 
-class Table(NamedTuple):
+class TableChunk(NamedTuple):
     rows: pa.RecordBatch
     numbers: Sequence[int]
 
@@ -39,13 +39,13 @@ class Header(NamedTuple):
     """The offset of the first row."""
 
 
-def read_parquet(path: Path) -> Iterator[Table]:
+def read_parquet(path: Path) -> Iterator[TableChunk]:
     import pyarrow.parquet
 
     first = 1
     with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=BLOCK_BYTES) as file:
         for rows in file.iter_batches(_PARQUET_ROWS, use_threads=False):
-            yield Table(rows, range(first, first + len(rows)))
+            yield TableChunk(rows, range(first, first + len(rows)))
             first += len(rows)
 
 
@@ -74,7 +74,7 @@ class CsvReader:
         self._unfinished: list[str] = []
         self._least_cells = max(index + 1 for index, name in enumerate(header.names) if name or not index)
 
-    def read(self, text: BinaryIO) -> Iterator[Table | Unreadable]:
+    def read(self, text: BinaryIO) -> Iterator[TableChunk | Unreadable]:
         text.read(self._header.end)
         for block in chain(read_blocks(text), [b""]):
             rows = None if self._unfinished else self._row_on_each_line(block)
@@ -100,7 +100,7 @@ class CsvReader:
                 return table.combine_chunks().to_batches()[0].rename_columns(self._header.names)
         return None
 
-    def _row_by_row(self, block: bytes) -> Iterator[Table | Unreadable]:
+    def _row_by_row(self, block: bytes) -> Iterator[TableChunk | Unreadable]:
         # Latin-1 carries each byte through unchanged.
         lines = self._unfinished + [line.decode("latin-1") for line in block.splitlines(keepends=True)]
         rows, numbers, broken, start = [], [], [], 0
@@ -146,7 +146,7 @@ class CsvReader:
     def _reader(self, lines: list[str], strict: bool) -> "Reader":
         return csv.reader(lines, delimiter=self._header.delimiter, skipinitialspace=True, strict=strict)
 
-    def _data(self, rows: pa.RecordBatch, numbers: Sequence[int]) -> Iterator[Table]:
+    def _data(self, rows: pa.RecordBatch, numbers: Sequence[int]) -> Iterator[TableChunk]:
         """Leaves out empty rows, and the header where files were joined end to end."""
         filled, repeats_header = np.zeros(len(rows), bool), np.ones(len(rows), bool)
         for name, column in reversed(list(zip(rows.column_names, rows.columns, strict=True))):
@@ -157,6 +157,6 @@ class CsvReader:
             elif filled.all():
                 break
         if (is_data := filled & ~repeats_header).all():
-            yield Table(rows, numbers)
+            yield TableChunk(rows, numbers)
         elif is_data.any():
-            yield Table(rows.filter(is_data), np.asarray(numbers)[is_data].tolist())
+            yield TableChunk(rows.filter(is_data), np.asarray(numbers)[is_data].tolist())

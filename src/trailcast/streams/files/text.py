@@ -12,9 +12,9 @@ from typing import BinaryIO, Literal, NamedTuple
 import pyarrow as pa
 
 from trailcast.errors import TrailcastError
-from trailcast.schemas.formats import access_log
-from trailcast.schemas.formats.snowplow import TSV_COLUMNS
-from trailcast.schemas.verdicts import MAX_RECORD_BYTES, Reject
+from trailcast.ingest.formats import access_log
+from trailcast.ingest.formats.snowplow import TSV_COLUMNS
+from trailcast.ingest.verdicts import MAX_RECORD_BYTES, Reject
 
 BLOCK_BYTES = 1 << 20
 BOM = b"\xef\xbb\xbf"

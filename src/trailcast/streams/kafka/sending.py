@@ -2,19 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import TypeAlias
 
 import pyarrow as pa
 from kafka import KafkaProducer
 from kafka.errors import KafkaError, MessageSizeTooLargeError, UnknownError
 
+from trailcast.config.kafka import KafkaSettings
 from trailcast.errors import TrailcastError
-from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.admin import connect, explained
-from trailcast.streams.kafka.partitioner import shard_of
-from trailcast.streams.kafka.topics import ensure_input
-
-Record: TypeAlias = tuple[bytes | None, bytes]
+from trailcast.kernels.partitioner import shard_of
+from trailcast.streams.files.sending import KeyedValue
+from trailcast.streams.kafka.admin.connection import connect, explained
+from trailcast.streams.kafka.admin.topics import ensure_input
 
 _OPTIONS = {
     "enable_idempotence": True,  # a retry neither repeats nor reorders a visitor's events
@@ -24,7 +22,7 @@ _OPTIONS = {
 }
 
 
-def send_records(batches: Iterable[Sequence[Record]], settings: KafkaSettings) -> int:
+def send_records(batches: Iterable[Sequence[KeyedValue]], settings: KafkaSettings) -> int:
     """Return the number of records once the cluster has them all. Stop at the first batch with a refusal."""
     topic, partitions = settings.inputs[0], ensure_input(settings)
     sent = 0
@@ -40,7 +38,7 @@ def send_records(batches: Iterable[Sequence[Record]], settings: KafkaSettings) -
     return sent
 
 
-def _send(producer: KafkaProducer, topic: str, partitions: int, records: Sequence[Record]) -> list[KafkaError]:
+def _send(producer: KafkaProducer, topic: str, partitions: int, records: Sequence[KeyedValue]) -> list[KafkaError]:
     """The error of each record that was not taken."""
     places = shard_of(pa.array([key for key, _ in records], pa.binary()), partitions).tolist()
     answers, refusals = [], []

@@ -6,10 +6,10 @@ from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
 
+from trailcast.config.kafka import KafkaSettings
 from trailcast.errors import TrailcastError
-from trailcast.schemas.settings.kafka import KafkaSettings
-from trailcast.streams.kafka.admin import connect, explained
-from trailcast.streams.kafka.topics import count_partitions
+from trailcast.streams.kafka.admin.connection import connect, explained
+from trailcast.streams.kafka.admin.topics import count_partitions
 
 STALL_SECONDS = 60
 

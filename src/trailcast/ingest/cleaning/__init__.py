@@ -1,0 +1,41 @@
+"""The rules that turn raw columns into clean events. They are the same for every format, on Kafka and in files."""
+
+from typing import Any
+
+import numpy as np
+
+from trailcast.config.input import InputSettings
+from trailcast.ingest.cleaning.actions import ActionReader
+from trailcast.ingest.cleaning.circumstances import CircumstanceReader
+from trailcast.ingest.cleaning.fields import NO_VALUE, Fields
+from trailcast.ingest.cleaning.ids import IdReader
+from trailcast.ingest.cleaning.text import Distinct
+from trailcast.ingest.cleaning.times import NO_TIME, TimeReader
+from trailcast.ingest.cleaning.traffic import drop_unwanted
+from trailcast.ingest.verdicts import MAX_NAME_BYTES, Reject
+
+
+class Cleaner:
+    def __init__(self, settings: InputSettings, id_key: bytes | None) -> None:
+        self._drop_bots = settings.drop_bots
+        self._ids = IdReader(settings, id_key)
+        self._times = TimeReader(settings)
+        self._actions = ActionReader(settings)
+        self._circumstances = CircumstanceReader(settings)
+
+    def clean(self, fields: Fields) -> dict[str, Any]:
+        """The columns of `event_schema` that the records fill, for all rows. Verdicts are left in `fields`."""
+        if (reasons := fields.text("rejected", limit=4 * MAX_NAME_BYTES, strict=False)) is not None:
+            Distinct(reasons, lambda text: text and Reject("rejected_by_sender", text)).reject_in(fields.verdicts)
+        agents = fields.text("user_agent", NO_VALUE, MAX_NAME_BYTES, strict=False)
+        needs_addresses = fields.format.ids_from_addresses or self._circumstances.country_of
+        addresses = fields.text("ip", NO_VALUE, strict=False) if needs_addresses else None
+        drop_unwanted(fields, agents, self._drop_bots)
+
+        columns = self._ids.read(fields, addresses, agents) | self._actions.read(fields)
+        columns["timestamp"] = stated = self._times.read(fields, "timestamp")
+        if "stated_time" in fields:
+            original = self._times.read(fields, "stated_time")
+            stated = np.where(original == NO_TIME, stated, original)
+        columns["stated_time"] = np.maximum(stated, 0)
+        return columns | self._circumstances.read(fields, addresses, agents)

@@ -1,0 +1,72 @@
+"""The raw columns of one batch, checked as the rules ask for them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from trailcast.ingest.cleaning.blanks import Blanks
+from trailcast.ingest.cleaning.text import Distinct, composed, faults, first_filled, only
+from trailcast.ingest.codecs.columns import FieldSource, raw_column
+from trailcast.ingest.formats.format import Format, Place
+from trailcast.ingest.verdicts import MAX_ID_BYTES, MAX_NAME_BYTES, Mask, Verdicts
+
+EMPTY = Blanks([])
+NO_VALUE_WORDS = ("null", "undefined", "NaN", "n/a", "#N/A", "<NA>", "-", "\\N", "(not set)", "[object Object]")
+NO_VALUE = Blanks(NO_VALUE_WORDS)
+_NO_OR_YES = dict.fromkeys(("false", "no", "0", "denied"), False) | dict.fromkeys(("true", "yes", "1", "granted"), True)
+
+
+class Fields:
+    def __init__(self, records: FieldSource, format: Format) -> None:
+        self.format = format
+        self.rows = len(records)
+        self.verdicts = Verdicts(self.rows)
+        self._records = records
+        self._found: dict[str, list[Place]] = {}
+        for name, places in format.fields.items():
+            for place in places:
+                if records.holds(place.path):
+                    self._found.setdefault(name, []).append(place)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._found
+
+    def columns(self, name: str) -> Iterator[pa.Array]:
+        """A column from each of a field's places that holds anything. Each is made only if it is reached."""
+        for place in self._found.get(name, ()):
+            yield raw_column(self._records.values(place.path), place, name)
+
+    def text(
+        self, name: str, blanks: Blanks = EMPTY, limit: int = MAX_ID_BYTES, strict: bool = True
+    ) -> pa.Array | None:
+        """A field's first filled place, or None if it is blank throughout. A faulty value rejects its row if
+        `strict`, and is otherwise taken as blank."""
+        if name not in self._found:
+            return None
+        result = None
+        for column in self.columns(name):
+            column = blanks.tidy(column)
+            if found := faults(column, name.removeprefix("context:"), limit):
+                sound = np.ones(self.rows, bool)
+                sound[list(found)] = False
+                column = only(sound, column)
+                for row, reject in found.items():
+                    if strict and (result is None or not result[row].is_valid):
+                        self.verdicts.reject(row, reject)
+            result = first_filled(result, column)
+            if result is not None and not result.null_count:
+                break
+        return result
+
+    def optional(self, name: str) -> pa.Array | None:
+        """A field that describes the event, and which it can do without."""
+        return composed(self.text(name, NO_VALUE, MAX_NAME_BYTES, strict=not self.format.free_form))
+
+    def says(self, name: str, answer: bool) -> Mask:
+        """Where any of a field's places gives this answer."""
+        said = np.zeros(self.rows, bool)
+        for column in self.columns(name):
+            if column.null_count < self.rows:
+                said |= Distinct(column, lambda word: _NO_OR_YES.get(str(word).strip().lower()) is answer).where()
+        return said

@@ -1,0 +1,82 @@
+"""Who each event belongs to."""
+
+import secrets
+from hashlib import blake2b
+from ipaddress import ip_address
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trailcast.config.input import InputSettings
+from trailcast.ingest.cleaning.blanks import Blanks
+from trailcast.ingest.cleaning.fields import NO_VALUE_WORDS, Fields
+from trailcast.ingest.cleaning.text import Distinct, as_mask, first_filled, is_missing, only
+from trailcast.ingest.verdicts import Reject
+
+_MISSING_USER = Reject("missing_user", "user_id and anonymous_id are missing, or placeholders such as 'undefined'")
+_ROUNDED_ID = Reject("unreadable", "the id has lost digits, as in a spreadsheet's 1.2E+15, and would merge people")
+_ROUNDED = r"^\d([.,]\d+)?E\+\d\d$"
+_PLACEHOLDERS = (
+    *NO_VALUE_WORDS,
+    *("none", "nil", "NA", "(null)", "unknown", "anonymous", "guest", "true", "false", '""', "{}"),
+    "00000000-0000-0000-0000-000000000000",
+)
+_MAY_BE_AN_ADDRESS = r"^\d+\.\d+\.\d+\.\d+$|:.*:"
+
+
+def new_id_key() -> bytes:
+    """A key for `Decoder`. Whoever keeps state keeps this with it, so that an address always gives the same id."""
+    return secrets.token_bytes(32)
+
+
+class IdReader:
+    def __init__(self, settings: InputSettings, id_key: bytes | None) -> None:
+        secret = settings.id_secret.get_secret_value().encode() if settings.id_secret else id_key or new_id_key()
+        self._key = blake2b(secret).digest()
+        self._placeholders = Blanks(_PLACEHOLDERS + settings.placeholder_ids)
+
+    def read(self, fields: Fields, addresses: pa.Array | None, agents: pa.Array | None) -> dict[str, pa.Array | None]:
+        ids = {name: _whole(fields.text(name, self._placeholders)) for name in ("user_id", "anonymous_id")}
+        ids |= {name: fields.text(name, self._placeholders) for name in ("session_id", "event_id")}
+        if fields.format.ids_may_be_addresses:
+            ids |= {name: self._hide_addresses(ids[name]) for name in ("user_id", "anonymous_id")}
+        if fields.format.ids_from_addresses:
+            nobody = is_missing(first_filled(ids["anonymous_id"], ids["user_id"]), fields.rows)
+            by_address = self._from_addresses(only(nobody, addresses), agents)
+            ids["anonymous_id"] = first_filled(ids["anonymous_id"], by_address)
+        visitor = ids["visitor"] = first_filled(ids["anonymous_id"], ids["user_id"])
+        if visitor is None or visitor.null_count:
+            fields.verdicts.give(_MISSING_USER, is_missing(visitor, fields.rows))
+        if visitor is not None and b"E+" in bytes(visitor.buffers()[2]):
+            fields.verdicts.give(_ROUNDED_ID, as_mask(pc.match_substring_regex(visitor, _ROUNDED).fill_null(False)))
+        return ids
+
+    def _from_addresses(self, addresses: pa.Array | None, agents: pa.Array | None) -> pa.Array | None:
+        if addresses is None:
+            return None
+        if agents is not None:  # tells apart some of the people behind one router
+            addresses = pc.coalesce(pc.binary_join_element_wise(addresses, agents, " "), addresses)
+        return Distinct(addresses, lambda address: address and self._hashed(address)).text()
+
+    def _hide_addresses(self, ids: pa.Array | None) -> pa.Array | None:
+        if ids is None or not pc.match_substring_regex(ids, _MAY_BE_AN_ADDRESS).true_count:
+            return ids
+        return Distinct(ids, lambda text: self._hashed(text) if _is_address(text) else text).text()
+
+    def _hashed(self, text: str) -> str:
+        return "ip-" + blake2b(text.encode(), key=self._key, digest_size=10).hexdigest()
+
+
+def _whole(ids: pa.Array | None) -> pa.Array | None:
+    """A data frame writes 7 as `7.0` in a column that has gaps, and as `7` in one that has none."""
+    if ids is None or b".0" not in bytes(ids.buffers()[2]):
+        return ids
+    return pc.replace_substring_regex(ids, r"^(\d+)\.0$", r"\1")
+
+
+def _is_address(text: str | None) -> bool:
+    try:
+        ip_address(text or "")
+    except ValueError:
+        return False
+    return True

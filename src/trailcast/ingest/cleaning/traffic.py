@@ -1,0 +1,61 @@
+"""Traffic that is not a person's navigation, or that its person wants left alone."""
+
+import re
+from collections.abc import Callable
+from functools import cache, lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from trailcast.ingest.cleaning.fields import Fields
+from trailcast.ingest.cleaning.text import CACHE_SIZE, Distinct
+from trailcast.ingest.verdicts import Drop
+
+# Lists of crawlers include the HTTP libraries through which apps and servers report what people do.
+_SENDS_FOR_PEOPLE = re.compile(r"analytics-|rudder|snowplow|okhttp|dalvik|axios|node|dart/|[^(]*cfnetwork", re.I)
+_REDIRECTS = ("301", "302", "303", "307", "308")
+_STEPS = ("GET", "POST")
+
+
+def drop_unwanted(fields: Fields, agents: pa.Array | None, drop_bots: bool) -> None:
+    give = fields.verdicts.give
+    if "consent" in fields:
+        give(Drop("consent"), fields.says("consent", False))
+    if drop_bots and "bot" in fields:
+        give(Drop("bot"), fields.says("bot", True))
+    if drop_bots and agents is not None:
+        give(Drop("bot"), Distinct(agents, is_bot).where())
+    methods, statuses = fields.optional("method"), fields.optional("status")
+    if statuses is not None:
+        give(Drop("failed_request"), Distinct(statuses, _is_failure).where())
+        # A form that was accepted answers with a redirect, and is a step all the same.
+        posted = np.False_ if methods is None else Distinct(methods, lambda name: str(name).upper() == "POST").where()
+        give(Drop("redirect"), Distinct(statuses, _REDIRECTS.__contains__).where() & ~posted)
+    if methods is not None:
+        give(Drop("not_navigation"), Distinct(methods, lambda name: (name or "GET").upper() not in _STEPS).where())
+
+
+@lru_cache(CACHE_SIZE)
+def is_bot(agent: str | None) -> bool:
+    return agent is not None and not _SENDS_FOR_PEOPLE.match(agent) and _crawler_test()(agent)
+
+
+@lru_cache(CACHE_SIZE)
+def device_of(agent: str | None) -> str | None:
+    if agent is None or not agent.startswith(("Mozilla", "Opera")):
+        return None
+    if "iPad" in agent or "Tablet" in agent or ("Android" in agent and "Mobi" not in agent):
+        return "tablet"
+    return "mobile" if "Mobi" in agent or "iPhone" in agent else "desktop"
+
+
+@cache
+def _crawler_test() -> Callable[[str], bool]:
+    from crawlerdetect import CrawlerDetect  # type: ignore[import-untyped]
+
+    test: Callable[[str], bool] = CrawlerDetect().isCrawler
+    return test
+
+
+def _is_failure(status: str | None) -> bool:
+    return status is not None and len(status) == 3 and status[0] in "45"

@@ -1,0 +1,147 @@
+"""Checks JSON records, and finds where each holds the values that are wanted.
+
+A parser would make Python objects of them, which costs about as much as predicting the event.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trailcast.ingest.codecs import json_tokens as tokens
+from trailcast.ingest.codecs.json_tokens import MALFORMED, byte_at, skip_space
+from trailcast.ingest.formats.format import KeyPath
+from trailcast.ingest.verdicts import MAX_DEPTH, MAX_RECORD_BYTES, Mask
+from trailcast.kernels.arrays import Bytes
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.text import Text, span_of
+
+_OBJECT, _ARRAY, _OBJECT_END, _ARRAY_END, _COLON, _COMMA = b"{[}]:,"
+_UNWANTED, _ROOT = range(2)
+_KEY_END = 256
+_NODE, _CLOSER = range(2)
+START, END = range(2)
+
+
+class Found(NamedTuple):
+    is_sound: Mask
+    """Whether each record is a well-formed object, within the limits."""
+    spans: NDArray[np.int32]
+    """By node and record: where in the record its value starts and ends. The end is 0 for none, and for a null."""
+    sizes: NDArray[np.int64]
+    """By node: no less than the bytes of all its values."""
+
+
+class _Trie(NamedTuple):
+    steps: NDArray[np.int32]
+    """By state and byte, the next state. A key leads from its object's node, by way of `_KEY_END`, to its own."""
+    descendants: NDArray[np.int32]
+    """By node: how many of the nodes that follow it lie within it."""
+
+
+class _Scratch(NamedTuple):
+    open: NDArray[np.int64]
+    """The objects and arrays around the place that is being read, outermost first."""
+    key: Bytes
+
+
+class Scanner:
+    """Each wanted path, and each path on the way to one, is a *node*."""
+
+    def __init__(self, wanted: Iterable[KeyPath]) -> None:
+        paths = sorted({path[:depth] for path in wanted for depth in range(len(path) + 1)})
+        self.nodes = {path: node for node, path in enumerate(paths, _ROOT)}
+        descendants = [sum(other[: len(path)] == path for other in paths) - 1 for path in paths]
+        self._trie = _Trie(_steps_to(self.nodes), np.array([0, *descendants], np.int32))
+        self._scratch = _Scratch(np.empty((MAX_DEPTH + 1, 2), np.int64), np.empty(MAX_RECORD_BYTES, np.uint8))
+
+    def scan(self, payloads: Text) -> Found:
+        nodes, records = len(self._trie.descendants), len(payloads.offsets) - 1
+        found = Found(np.empty(records, bool), np.zeros((nodes, records, 2), np.int32), np.zeros(nodes, np.int64))
+        _scan(payloads, self._trie, self._scratch, found)
+        return found
+
+
+def _steps_to(nodes: dict[KeyPath, int]) -> NDArray[np.int32]:
+    keys = {path: path[-1].encode() for path in nodes if path}
+    unused = _ROOT + len(nodes)
+    steps = np.full((unused + sum(map(len, keys.values())), _KEY_END + 1), _UNWANTED, np.int32)
+    for path, key in keys.items():
+        state = nodes[path[:-1]]
+        for byte in key:
+            if steps[state, byte] == _UNWANTED:
+                steps[state, byte], unused = unused, unused + 1
+            state = steps[state, byte]
+        steps[state, _KEY_END] = nodes[path]
+    return steps
+
+
+@compiled
+def _scan(payloads: Text, trie: _Trie, scratch: _Scratch, found: Found) -> None:
+    for record in range(len(found.is_sound)):
+        text = payloads.data[span_of(payloads, record)]
+        is_object = len(text) <= MAX_RECORD_BYTES and byte_at(text, skip_space(text, 0)) == _OBJECT
+        found.is_sound[record] = is_object and _scan_record(text, record, trie, scratch, found)
+
+
+@inner
+def _scan_record(text: Bytes, record: int, trie: _Trie, scratch: _Scratch, found: Found) -> bool:
+    """Each turn reads a key if there is one, the start of a value, and any brackets that close after it."""
+    at, depth, node, around = 0, 0, _ROOT, scratch.open
+    while True:
+        if depth > 0:
+            at, node = _member(text, at, around[depth, _NODE], around[depth, _CLOSER], trie, scratch.key)
+        at = skip_space(text, at)
+        _note_start(found, trie, node, record, at)
+        first = byte_at(text, at)
+        if first in (_OBJECT, _ARRAY):
+            if depth == MAX_DEPTH:
+                return False
+            at, depth = skip_space(text, at + 1), depth + 1
+            around[depth, _NODE], around[depth, _CLOSER] = node, _OBJECT_END if first == _OBJECT else _ARRAY_END
+            if byte_at(text, at) != around[depth, _CLOSER]:
+                continue
+        else:
+            end = tokens.end_of_scalar(text, at)
+            _note_end(found, _UNWANTED if tokens.is_null(text, at) or end >= MALFORMED else node, record, end)
+            at = skip_space(text, end)
+        while depth > 0 and byte_at(text, at) == around[depth, _CLOSER]:
+            _note_end(found, around[depth, _NODE], record, at + 1)
+            at, depth = skip_space(text, at + 1), depth - 1
+        if depth == 0 or byte_at(text, at) != _COMMA:
+            return depth == 0 and at == len(text)
+        at += 1
+
+
+@inner
+def _member(text: Bytes, at: int, parent: int, closer: int, trie: _Trie, key: Bytes) -> tuple[int, int]:
+    """Where the next value of an object or array is, and its node."""
+    if closer == _ARRAY_END:
+        return at, _UNWANTED
+    start = skip_space(text, at)
+    end = tokens.end_of_string(text, start)
+    colon = skip_space(text, end)
+    if byte_at(text, colon) != _COLON:
+        return MALFORMED, _UNWANTED
+    state = parent
+    if parent != _UNWANTED:
+        is_plain = tokens.end_of_plain(text, start + 1) == end - 1
+        for byte in text[start + 1 : end - 1] if is_plain else key[: tokens.unescape(text, start, key, 0)]:
+            state = trie.steps[np.uint64(state), byte]
+    return colon + 1, int(np.int64(trie.steps[state, _KEY_END]))
+
+
+@inner
+def _note_start(found: Found, trie: _Trie, node: int, record: int, at: int) -> None:
+    if node != _UNWANTED and found.spans[node, record, END]:  # a key that comes again replaces all that it held
+        for within in range(node, node + trie.descendants[node] + 1):
+            found.spans[within, record, END] = 0
+    found.spans[node, record, START] = at
+
+
+@inner
+def _note_end(found: Found, node: int, record: int, end: int) -> None:
+    if node != _UNWANTED:
+        found.spans[node, record, END] = end
+        found.sizes[node] += end - found.spans[node, record, START]

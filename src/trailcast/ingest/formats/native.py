@@ -1,0 +1,29 @@
+"""trailcast's own events."""
+
+from trailcast.config.input import PERSONAL_FIELDS, InputSettings
+from trailcast.ingest.formats.format import Format, Place, at
+from trailcast.schemas.events import context_column
+
+SENT_MARKER = "trailcast"
+_EVENT_FIELDS = ("user_id", "anonymous_id", "session_id", "event_id", "timestamp", "action", "topic", "behaviour")
+_SENT_FIELDS = ("navigation", "stated_time", "from_url", "rejected")
+
+
+def native(settings: InputSettings) -> Format:
+    names = (*_EVENT_FIELDS, *PERSONAL_FIELDS, "navigation", "user_agent", "consent")
+    fields = {name: at(name) for name in names}
+    fields["behaviour"] += at("behavior")
+    return Format(fields | {context_column(name): (Place((name,)),) for name in settings.all_contexts}, ("action",))
+
+
+def sent(settings: InputSettings) -> Format:
+    """What `trailcast send` writes: native events that are clean already, so that no mapping applies to them."""
+    extras = {name: at(name) for name in _SENT_FIELDS}
+    contexts = {column: (Place((sent_key(column),)),) for column in map(context_column, settings.all_contexts)}
+    return Format({**native(settings).fields, **extras, **contexts}, (SENT_MARKER,))
+
+
+def sent_key(column: str) -> str:
+    """A context goes by its bare name, unless that is taken."""
+    name = column.removeprefix(context_column(""))
+    return column if name in (*_EVENT_FIELDS, *_SENT_FIELDS, SENT_MARKER) else name

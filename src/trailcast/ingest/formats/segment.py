@@ -1,0 +1,54 @@
+"""Segment's events, and RudderStack's, which follow the same specification."""
+
+from functools import partial
+from typing import Any
+
+from trailcast.config.input import InputSettings
+from trailcast.ingest.formats.format import Format, at, dig, listed, picked, unpacked
+from trailcast.schemas.events import context_column
+
+
+def segment(settings: InputSettings) -> Format:
+    categories = frozenset(name.lower() for name in settings.consent_categories)
+    fields = {
+        "user_id": at("userId"),
+        "anonymous_id": at("anonymousId"),
+        "session_id": at("context.sessionId"),
+        "event_id": at("messageId"),
+        "timestamp": at("timestamp", "originalTimestamp", "receivedAt", "sentAt"),
+        # `timestamp` is corrected for the device's clock at each delivery, so a retry changes it.
+        "stated_time": at("originalTimestamp"),
+        "event": picked("type", lambda call: None if call == "track" else call) + at("event"),
+        "action": at("name"),
+        "url": at("properties.url", "context.page.url", "properties.path", "context.page.path"),
+        "topic": at("properties.category", "category", "properties.products.0.category"),
+        "ip": at("context.ip", "request_ip"),
+        "user_agent": at("context.userAgent"),
+        "consent": picked("context.consent.categoryPreferences", partial(_segment_consent, categories))
+        + picked("context.consentManagement", partial(_rudderstack_consent, categories)),
+        "region": at("context.location.region", "context.traits.address.state", "traits.address.state"),
+        context_column("country"): at("context.location.country"),
+    }
+    for name in ("gender", "age", "marriage", "education", "income"):
+        fields[name] = at(f"context.traits.{name}", f"traits.{name}")
+    for name in settings.contexts:
+        fields.setdefault(context_column(name), at(f"properties.{name}", f"context.traits.{name}"))
+    return Format(fields, ("messageId", "anonymousId", "userId"), free_form=True)
+
+
+def _segment_consent(categories: frozenset[str], preferences: Any) -> bool | None:
+    preferences = unpacked(preferences)
+    if not isinstance(preferences, dict):
+        return None
+    refused = [name for name, given in preferences.items() if given is False]
+    return _consents(categories, refused, allows_some=len(refused) < len(preferences))
+
+
+def _rudderstack_consent(categories: frozenset[str], choice: Any) -> bool:
+    allowed = dig(choice, ("allowedConsentIds",))
+    return _consents(categories, listed(dig(choice, ("deniedConsentIds",))), allows_some=allowed != [])
+
+
+def _consents(categories: frozenset[str], refused: list[Any], allows_some: bool) -> bool:
+    """Each site names its own categories, but a refusal of all of them is plain whatever they are called."""
+    return not refused or (allows_some and categories.isdisjoint(str(name).lower() for name in refused))

@@ -1,0 +1,1 @@
+"""Building blocks for compiled code, with no knowledge of clicks. All use of LLVM and of Numba's insides is here."""

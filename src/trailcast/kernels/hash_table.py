@@ -1,0 +1,159 @@
+"""A hash table of records, for compiled code. The dtype's field `key` is 0 in an empty slot."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from trailcast.kernels.arrays import Flags, Ints, Key, Records
+from trailcast.kernels.compiling import compiled, inner
+
+_FULLEST = 0.7
+_CACHE_LINE = 64
+
+
+class HashTable:
+    """Owns the arrays that compiled code fills, and makes room in them beforehand."""
+
+    def __init__(self, dtype: np.dtype[Any], max_bytes: int | None = None) -> None:
+        self.slots = aligned_zeros(256, dtype)
+        self.used = np.zeros(1, np.int64)
+        self._max_slots = max_bytes // dtype.itemsize if max_bytes else 2**31
+
+    def __len__(self) -> int:
+        return int(self.used[0])
+
+    def reserve(self, more: int) -> bool:
+        """Grow to take this many new keys. False if the table is at its limit, and must be pruned instead."""
+        wanted = int((len(self) + more) / _FULLEST) + 1
+        if wanted > len(self.slots) and len(self.slots) < self._max_slots:
+            # Halvings of the limit, so that the last step of growth holds at most half as much again.
+            size = self._max_slots >> max((self._max_slots // wanted).bit_length() - 1, 0)
+            larger = aligned_zeros(size, self.slots.dtype)
+            _move(_words(self.slots), _words(larger))
+            self.slots = larger
+        return wanted <= len(self.slots)
+
+    def records(self) -> Records:
+        """A copy of the occupied slots."""
+        return self.slots.take(np.flatnonzero(self.slots["key"]))
+
+    def remove(self, unwanted: Flags) -> None:
+        """Empty the flagged slots."""
+        self.used[0] = _remove(_words(self.slots), unwanted)
+
+    def remove_rarest(self, worth: np.ndarray[Any, Any]) -> None:
+        """Drop a third of the records, by their worth, given for each slot."""
+        occupied = self.slots["key"] != 0
+        stride = max(len(worth) // 50_000, 1)
+        sample = worth[::stride][occupied[::stride]]
+        limit = float(np.quantile(sample, 1 / 3, method="lower"))
+        # Records that tie at the limit go by lot, lest a table of equals be emptied.
+        odds = (1 / 3 - np.mean(sample < limit)) / np.mean(sample == limit)
+        unlucky = np.random.default_rng(len(self)).integers(256, size=len(worth), dtype=np.uint8) <= odds * 256
+        self.remove((worth < limit) | ((worth == limit) & unlucky))
+
+    def clear(self) -> None:
+        """Empty the table, and shrink it if it was mostly empty already."""
+        self.slots = aligned_zeros(max(min(len(self.slots), 4 * len(self)), 256), self.slots.dtype)
+        self.used[0] = 0
+
+
+def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Records:
+    """Like `np.zeros`, but starting on a cache line, so that no record or vector straddles more than it must."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return np.ndarray(shape, dtype, raw, start)
+
+
+@inner
+def home(slots: Records, key: Key) -> int:
+    return int((((key >> 32) & 0xFFFFFFFF) * len(slots)) >> 32)
+
+
+@inner
+def find(slots: Records, key: Key) -> int:
+    """The slot that holds the key or, if none does, an empty one, whose fields all read as 0."""
+    # Unsigned, to spare Numba's test for a negative index; and one test of the key, to be mispredicted less.
+    slot, one = np.uint64(home(slots, key)), np.uint64(1)
+    while min(np.uint64(slots[slot].key), np.uint64(slots[slot].key ^ key)) != 0:
+        slot = slot + one if slot + one < np.uint64(len(slots)) else np.uint64(0)
+    return slot  # type: ignore[return-value]
+
+
+@inner
+def claim(slots: Records, used: Ints, key: Key) -> int:
+    """The slot that holds the key, which is added if it is new. The caller has reserved room."""
+    slot = find(slots, key)
+    used[0] += slots[slot].key == 0
+    slots[slot].key = key
+    return slot
+
+
+@inner
+def prefetch(slots: Records, key: Key) -> None:
+    """Start fetching a key's slot from memory, so that several look-ups wait together and not in turn."""
+    _prefetch(slots, home(slots, key))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(typing: Any, slots: Any, slot: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        int32, size = ir.IntType(32), context.get_abi_sizeof(context.get_data_type(slots.dtype))
+        start = builder.gep(context.make_array(slots)(context, builder, arguments[0]).data, [arguments[1]])
+        start = builder.bitcast(start, cgutils.voidptr_t)
+        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        prefetch = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        for offset in range(0, size, _CACHE_LINE):
+            builder.call(prefetch, [builder.gep(start, [int32(offset)]), int32(0), int32(3), int32(1)])
+
+    return types.void(slots, types.int64), generate
+
+
+def _words(slots: Records) -> Ints:
+    """The records as rows of 8-byte words with the key first, so that one compiled function serves every dtype."""
+    return slots.view(np.int64).reshape(len(slots), -1)
+
+
+@inner
+def _place(source: Ints, slot: int, target: Ints) -> None:
+    """Move a record to the first free slot from its home, which may be the slot that it is in."""
+    key = source[slot, 0]
+    source[slot, 0] = 0
+    free = home(target, key)
+    while target[free, 0] != 0:
+        free = free + 1 if free + 1 < len(target) else 0
+    for column in range(1, source.shape[1]):
+        word = source[slot, column]
+        source[slot, column] = 0
+        target[free, column] = word
+    target[free, 0] = key
+
+
+@compiled
+def _move(source: Ints, target: Ints) -> None:
+    for slot in range(len(source)):
+        if source[slot, 0] != 0:
+            _place(source, slot, target)
+
+
+@compiled
+def _remove(words: Ints, unwanted: Flags) -> int:
+    # Starting from a gap, no run of neighbours is entered halfway, so each record can be placed anew in one pass.
+    gap = 0
+    while words[gap, 0] != 0:
+        gap += 1
+    kept = 0
+    for step in range(len(words)):
+        slot = (gap + step) % len(words)
+        if unwanted[slot]:
+            for column in range(words.shape[1]):
+                words[slot, column] = 0
+        elif words[slot, 0] != 0:
+            _place(words, slot, words)
+            kept += 1
+    return kept

@@ -1,0 +1,103 @@
+"""Evidence of a gradual change: how far the steps within reach have moved from the interests of the distant past.
+
+A slow change never looks like a new segment, since each step resembles the last few dozen. A logistic regression
+weighs the overlaps. It learns from visitors whose distant past is partly swapped for someone else's.
+"""
+
+import math
+
+import numpy as np
+
+from trailcast.kernels.arrays import Floats, Ints, Record, Records
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.lanes import fill, load, sqrt, total
+from trailcast.models.drift import history, steps
+from trailcast.models.drift.history import LASTING, REACH
+from trailcast.models.drift.topic_model import TopicModel, row_of
+
+MIN_STEPS = REACH + 32
+EVERY = 4
+"""Slow evidence need not be weighed at every step."""
+OVERLAPS = 7
+_CONSTANT, _WITH_HALF, _WITH_ALL, _OF_TASTES, _MOST_POSSIBLE, _DEPTH, _SIGNIFICANCE = range(OVERLAPS)
+_RIDGE = 0.02
+_FEWEST_HISTORIES = 8
+# The weight of significance while it cannot be fitted: when nothing is known, and once other evidence competes.
+_BOLD, _CAUTIOUS = 100, 30
+_PRIOR = -1.0
+# The most of their own overlap that a swapped history keeps.
+_MOST_KEPT = 0.6
+
+
+def first_weights(significance: float = _BOLD) -> Floats:
+    weights = np.zeros(OVERLAPS, np.float32)
+    weights[[_CONSTANT, _WITH_HALF, _WITH_ALL, _MOST_POSSIBLE, _SIGNIFICANCE]] = -4, -5, -5, 10, significance
+    return weights
+
+
+@inner
+def weigh(user: Record, topics: TopicModel, weights: Floats, overlaps: Floats) -> float:
+    """The log-odds of a gradual change."""
+    _measure(user, user, topics, overlaps)
+    odds = _PRIOR
+    for index in range(OVERLAPS):
+        odds += weights[index] * overlaps[index]
+    return odds
+
+
+def refit(histories: Records, topics: TopicModel, random: np.random.Generator) -> Floats:
+    histories = histories[histories["length"] >= MIN_STEPS]
+    if len(histories) < _FEWEST_HISTORIES:
+        return first_weights(_CAUTIOUS)
+    overlaps = np.zeros((len(histories), 2, OVERLAPS), np.float32)
+    _measure_pairs(histories, random.permutation(len(histories)), topics, overlaps)
+    overlaps[:, 1] += random.uniform(0, _MOST_KEPT, (len(histories), 1)) * (overlaps[:, 0] - overlaps[:, 1])
+    return _regress(overlaps.reshape(-1, OVERLAPS).astype(np.float64), np.tile([0, 1], len(histories)))
+
+
+def _regress(inputs: Floats, labels: Ints) -> Floats:
+    """Logistic regression with a ridge, by Newton's method."""
+    weights = np.zeros(inputs.shape[1])
+    for _ in range(8):
+        chances = (1 + np.tanh(inputs @ weights / 2)) / 2
+        curvature = (inputs.T * chances * (1 - chances)) @ inputs + _RIDGE * np.eye(len(weights))
+        weights -= np.linalg.solve(curvature, inputs.T @ (chances - labels) + _RIDGE * weights)
+    return weights.astype(np.float32)
+
+
+@compiled
+def _measure_pairs(histories: Records, others: Ints, topics: TopicModel, overlaps: Floats) -> None:
+    for index in range(len(histories)):
+        for swapped in range(2):
+            _measure(histories[index], histories[others[index] if swapped else index], topics, overlaps[index, swapped])
+
+
+@inner
+def _measure(now: Record, past: Record, topics: TopicModel, overlaps: Floats) -> None:
+    """Bhattacharyya coefficients between one history's steps and another's distant interests."""
+    attention, moves, recent_theme_shares = 0.0, 0, fill(0.0)
+    for age in range(REACH):
+        attention += steps.attention(now.steps[age])
+        moves += steps.tag(now.steps[age]) != steps.tag(now.steps[max(age - 1, 0)])
+        recent_theme_shares += load(topics.theme_shares, row_of(topics, steps.tag(now.steps[age])))
+    with_half = with_all = named = 0.0
+    distant_theme_shares = fill(1e-6)
+    for slot in range(LASTING):
+        tag, weight = steps.tag_of(past.lasting_topics[slot]), history.distant_weight(past, slot)
+        in_half = history.attention_on(now, tag, 0, REACH // 2)
+        with_half += math.sqrt(weight * 2 * in_half)
+        with_all += math.sqrt(weight * (in_half + history.attention_on(now, tag, REACH // 2, REACH)))
+        named += weight
+        distant_theme_shares += load(topics.theme_shares, row_of(topics, tag)) * weight
+    distant = max(history.distant_total(past), named) + 1
+    overlaps[_CONSTANT] = 1
+    overlaps[_WITH_HALF] = with_half / math.sqrt(distant * attention)
+    overlaps[_WITH_ALL] = with_all / math.sqrt(distant * attention)
+    overlaps[_OF_TASTES] = total(sqrt(recent_theme_shares * distant_theme_shares)) / math.sqrt(
+        REACH * total(distant_theme_shares)
+    )
+    overlaps[_MOST_POSSIBLE] = math.sqrt(named / distant)
+    overlaps[_DEPTH] = 1 / math.sqrt(distant)
+    # The same distance means more for a visitor who chose a topic many times than for one who stayed with a few.
+    choices = moves / REACH * distant / (distant + attention)
+    overlaps[_SIGNIFICANCE] = choices * (overlaps[_MOST_POSSIBLE] - overlaps[_WITH_ALL])

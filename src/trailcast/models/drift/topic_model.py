@@ -1,0 +1,158 @@
+"""What a site's topics are like: how popular each is, which follows which, and which the same people read.
+
+For the last, histories are taken as documents of a latent Dirichlet allocation with one theme in each lane, fitted
+by collapsed variational Bayes (CVB0). Topics are alike when they draw on the same theme_shares.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trailcast.kernels.arrays import Arrays, Floats, Ints
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.hash_table import aligned_zeros
+from trailcast.kernels.lanes import WIDTH, fill, load, maximum, store, total
+from trailcast.models.drift import steps
+
+_MOST_TOPICS = 8191
+_TAG_MASK = 2**18 - 1
+_PAIR_MASK = 2**15 - 1
+_DISCOUNT = 0.9
+_ROUNDS = 10
+_THEME_PRIOR, _TOPIC_PRIOR, _SHRINKAGE = 0.1, 0.05, 4.0
+
+
+class TopicModel(NamedTuple):
+    """Arrays by topic have a row for each of the commonest, and row 0 for all others."""
+
+    rows: NDArray[np.uint16]
+    """By the low bits of a topic's tag."""
+    popularity: Floats
+    theme_shares: Floats
+    """The chance of each theme, given the topic."""
+    rarity: Floats
+    """One row: 1 over the chance of each theme."""
+    unforeseen: Floats
+    """The chance that the next topic is drawn by popularity alone."""
+    pairs: Ints
+    """A cache of pairs of rows, in which the commoner pair keeps a contested place."""
+    follows: Floats
+    """By place in that cache: the chance that the second topic follows the first, beyond `unforeseen`."""
+
+
+@inner
+def row_of(topics: TopicModel, tag: int) -> Any:
+    return topics.rows[tag & _TAG_MASK]
+
+
+@inner
+def chance_after(topics: TopicModel, last: int, row: int) -> float:
+    pair = _pair(last, row)
+    followed = topics.follows[_place(pair)] * (topics.pairs[_place(pair)] == pair)
+    return followed + topics.unforeseen[last] * topics.popularity[row]  # type: ignore[no-any-return]
+
+
+def fit_topics(histories: NDArray[np.uint32]) -> Arrays:
+    """Learn from rows of steps. The result is compact, for sending; `topics_from` makes it ready for use."""
+    tags, rows = _number(histories)
+    size = len(tags) + 1
+    arrives = (rows != 0) & (np.diff(rows, axis=1, append=0) != 0)
+    arrivals = np.bincount(rows[arrives], minlength=size) + 0.5
+    return {
+        "tags": tags,
+        "popularity": (arrivals / (arrivals.sum() + 8)).astype(np.float32),
+        "theme_shares": _fit_theme_shares(rows, size).astype(np.float16),
+        **_fit_successions(rows, size),
+    }
+
+
+def topics_from(fitted: Arrays) -> TopicModel:
+    rows = np.zeros(_TAG_MASK + 1, np.uint16)
+    rows[fitted["tags"]] = np.arange(1, len(fitted["tags"]) + 1)
+    theme_shares = aligned_zeros(fitted["theme_shares"].shape, np.float32)
+    theme_shares[:] = fitted["theme_shares"]
+    pairs, follows = np.zeros(_PAIR_MASK + 1, np.int64), np.zeros(_PAIR_MASK + 1, np.float32)
+    places = _place(fitted["pairs"].astype(np.int64))
+    pairs[places], follows[places] = fitted["pairs"], fitted["follows"]
+    return TopicModel(
+        rows,
+        fitted["popularity"].copy(),
+        theme_shares,
+        np.reciprocal(theme_shares[:1]),
+        fitted["unforeseen"].copy(),
+        pairs,
+        follows,
+    )
+
+
+@inner
+def _pair(last: Any, row: Any) -> Any:
+    return last * (_MOST_TOPICS + 1) + row
+
+
+@inner
+def _place(pair: Any) -> Any:
+    return (pair * 0x9E3779B1 >> 17) & _PAIR_MASK
+
+
+def _number(histories: NDArray[np.uint32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """The commonest tags, and the histories with each step replaced by its topic's row."""
+    short = steps.tag(histories) & _TAG_MASK
+    tags, counts = np.unique(short[histories != 0], return_counts=True)
+    tags = tags[np.argsort(-counts, kind="stable")[:_MOST_TOPICS]].astype(np.int32)
+    rows = np.zeros(_TAG_MASK + 1, np.int32)
+    rows[tags] = np.arange(1, len(tags) + 1)
+    return tags, rows[short] * (histories != 0)
+
+
+def _fit_successions(rows: NDArray[np.int32], size: int) -> Arrays:
+    """First-order transitions, by absolute discounting."""
+    last, following = rows[:, 1:], rows[:, :-1]
+    pairs, counts = np.unique(_pair(last, following)[(last != 0) & (following != 0)], return_counts=True)
+    sources = pairs // (_MOST_TOPICS + 1)
+    departures = np.bincount(sources, counts, size) + 1
+    kept = np.flatnonzero(counts > 1)
+    kept = kept[np.argsort(counts[kept], kind="stable")][-_PAIR_MASK:]
+    return {
+        "unforeseen": ((np.bincount(sources, minlength=size) * _DISCOUNT + 1) / departures).astype(np.float32),
+        "pairs": pairs[kept],
+        "follows": ((counts[kept] - _DISCOUNT) / departures[sources[kept]]).astype(np.float32),
+    }
+
+
+def _fit_theme_shares(rows: NDArray[np.int32], size: int) -> Floats:
+    ordered = np.sort(rows, axis=1)
+    distinct = np.diff(ordered, axis=1, prepend=0) != 0
+    words, ends = ordered[distinct].astype(np.int64), np.cumsum(distinct.sum(axis=1))
+    # Each history starts wholly in one theme.
+    shares = aligned_zeros((len(words), WIDTH), np.float32)
+    first_theme_shares = np.repeat(np.arange(len(rows)) % WIDTH, distinct.sum(axis=1))
+    shares[np.arange(len(words)), first_theme_shares] = 1
+    counts = aligned_zeros((size, WIDTH), np.float32)
+    counts[:] = np.bincount(words * WIDTH + first_theme_shares, minlength=counts.size).reshape(counts.shape)
+    for _ in range(_ROUNDS):
+        _reassign(
+            words, ends, shares, counts, 1 / (counts.sum(axis=0, keepdims=True) + np.float32(_TOPIC_PRIOR * size))
+        )
+    overall = counts.sum(axis=0) + 1
+    theme_shares = np.maximum(counts, 0) + _SHRINKAGE * overall / overall.sum()
+    return np.maximum(theme_shares / theme_shares.sum(axis=1, keepdims=True), 1e-4)  # type: ignore[no-any-return]
+
+
+@compiled
+def _reassign(words: Ints, ends: Ints, shares: Floats, counts: Floats, scale: Floats) -> None:
+    """Share each topic of each history out anew among the theme_shares, by what all the others say."""
+    start = 0
+    for end in ends:
+        history = fill(_THEME_PRIOR)
+        for word in range(start, end):
+            history += load(shares, word)
+        for word in range(start, end):
+            own = load(shares, word)
+            others = maximum(load(counts, words[word]) - own, 0.0)
+            share = (others + _TOPIC_PRIOR) * (history - own) * load(scale, 0)
+            share = share * (1 / total(share))
+            store(shares, word, share)
+            store(counts, words[word], others + share)
+        start = end

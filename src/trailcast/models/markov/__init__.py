@@ -1,0 +1,1 @@
+"""Transition counts, and the first paper's Markov predictors that read them."""

@@ -1,0 +1,261 @@
+"""Transition counts: for each situation (a *row*), how often each action came next (a *cell*).
+
+A row is known only by its key, a hash of its kind, context and history. It keeps its best successors in order,
+so a prediction costs the same for ten actions as for a million. Counts from different workers simply add up.
+
+In memory the counts fade, by the row's own traffic and not by the clock, so that the model follows a site whose
+links change and no timestamp can erase it. The whole-number counts are kept in the journal.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trailcast.kernels.arrays import Floats, Ints, Key, Keys, Record, Records
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.hash_table import HashTable, claim, find, prefetch
+from trailcast.kernels.keys import combine
+from trailcast.kernels.lanes import WIDTH, Lanes, load
+from trailcast.kernels.maths import exp
+
+BEST = 14
+ROW = np.dtype(
+    [
+        ("key", "i8"),
+        ("total", "f4"),
+        ("clock", "u4"),  # the traffic so far, in ticks; it may wrap
+        ("evidence", "f4"),  # a sum that a predictor keeps for the row, such as CTW's log-odds
+        ("listed", "i4"),
+        ("actions", "i8", BEST),
+        ("weights", "f4", BEST),
+    ],
+    align=True,
+)
+CELL = np.dtype([("key", "i8"), ("weight", "f4"), ("clock", "u4")], align=True)
+CHANGE = np.dtype([("row", "i8"), ("action", "i8"), ("count", "i8"), ("weight", "f4")], align=True)
+"""An addition to a cell or, where the action is `EVIDENCE`, to the row's evidence."""
+EVIDENCE = 0
+
+# The kinds of row, held in the two lowest bits of its key, and how much of its weight each loses with every visit.
+FIRST_ORDER, SLOW, QUICK = range(3)
+FADE = np.array([1 / 8192, 1 / 8192, 1 / 24], np.float32)
+_KIND_BITS = 3
+_TICKS_PER_VISIT = 16
+_LOOK_AHEAD = 8
+_NEARLY_ALL = 0.97
+_WEAR = 0.97
+
+
+class Counts(NamedTuple):
+    rows: Records
+    rows_used: Ints
+    cells: Records
+    cells_used: Ints
+    log: Records
+    """The changes that `note` has gathered. Those before `progress[0]` are applied; `progress[1]` is their end."""
+    progress: Ints
+
+
+class CountChanges(NamedTuple):
+    """Changes by column, as they are stored and sent."""
+
+    row: Keys
+    action: Keys
+    count: Ints  # type: ignore[assignment]
+    weight: Floats
+
+
+@inner
+def row_key(kind: int, situation: Key) -> Key:
+    return (situation & ~_KIND_BITS) | kind
+
+
+@inner
+def first_order_row(action: Key) -> Key:
+    return row_key(FIRST_ORDER, action)
+
+
+@inner
+def category_row(context: Key, category: Key, action: Key) -> Key:
+    """The first-order row of one category of a context."""
+    return row_key(SLOW, combine(combine(context, category), action))
+
+
+@inner
+def kind_of(row: Key) -> Key:
+    return row & _KIND_BITS
+
+
+@inner
+def row_of(counts: Counts, key: Key) -> Record:
+    """The row, or an empty one."""
+    return counts.rows[find(counts.rows, key)]
+
+
+@inner
+def lists_nearly_all(row: Record) -> bool:
+    listed = np.float32(0)
+    for place in range(BEST):
+        listed += row.weights[place]
+    return bool(listed >= row.total * _NEARLY_ALL)
+
+
+@inner
+def weight_of(counts: Counts, row: Record, action: Key) -> float:
+    """A cell's weight, whether or not the row lists it."""
+    return _faded(counts.cells[find(counts.cells, combine(row.key, action))], row)
+
+
+@inner
+def weights_of(counts: Counts, row: Record, actions: Keys, scratch: Floats) -> Lanes:
+    """`weight_of` for an action in each lane. It overwrites two rows of scratch."""
+    for lane in range(WIDTH):
+        prefetch(counts.cells, combine(row.key, actions[lane]))
+    for lane in range(WIDTH):
+        cell = counts.cells[find(counts.cells, combine(row.key, actions[lane]))]
+        scratch[0, lane], scratch[1, lane] = cell.weight, _ticks_since(cell, row)
+    return load(scratch, 0) * exp(load(scratch, 1) * (_fade_of(row) / -_TICKS_PER_VISIT))
+
+
+@inner
+def note(counts: Counts, row: Key, action: Key, count: int, weight: float) -> None:
+    """Queue an addition. Its memory is fetched meanwhile, and `apply_noted` makes it."""
+    change = counts.log[counts.progress[1]]
+    change.row, change.action, change.count, change.weight = row, action, count, weight
+    counts.progress[1] += 1
+    prefetch(counts.rows, row)
+    prefetch(counts.cells, combine(row, action))
+
+
+@inner
+def apply_noted(counts: Counts) -> None:
+    for index in range(counts.progress[0], counts.progress[1]):
+        change = counts.log[index]
+        row = counts.rows[claim(counts.rows, counts.rows_used, change.row)]
+        _age(row, change.action, change.weight)
+        _add(counts, row, change.action, change.weight)
+    counts.progress[0] = counts.progress[1]
+
+
+@inner
+def remaining(fade: float) -> float:
+    """exp(-fade), without the call: exact to float32 for small values, and still falling fast for large ones."""
+    one = np.float32(1)
+    x = np.float32(fade)
+    return float(one / (one + x * (one + x * (np.float32(1 / 2) + x * (np.float32(1 / 6) + x * np.float32(1 / 24))))))
+
+
+@inner
+def _fade_of(row: Record) -> float:
+    return float(FADE[int(kind_of(row.key))])
+
+
+@inner
+def _ticks_since(cell: Record, row: Record) -> float:
+    return float(np.float32((np.int64(row.clock) - np.int64(cell.clock)) & 0xFFFFFFFF))
+
+
+@inner
+def _faded(cell: Record, row: Record) -> float:
+    ticks = _ticks_since(cell, row)
+    return float(cell.weight * remaining(float(ticks * _fade_of(row) * np.float32(1 / _TICKS_PER_VISIT))))
+
+
+@inner
+def _age(row: Record, action: Key, weight: float) -> None:
+    if action != EVIDENCE:
+        ticks = np.int64(weight * _TICKS_PER_VISIT)
+        kept = remaining(ticks * _fade_of(row) * np.float32(1 / _TICKS_PER_VISIT))
+        row.clock += ticks
+        row.total *= kept
+        for place in range(BEST):
+            row.weights[place] *= kept
+
+
+@inner
+def _add(counts: Counts, row: Record, action: Key, weight: float) -> None:
+    if action == EVIDENCE:
+        row.evidence += weight
+    elif weight > 0:
+        cell = counts.cells[claim(counts.cells, counts.cells_used, combine(row.key, action))]
+        cell.weight, cell.clock = _faded(cell, row) + weight, row.clock
+        row.total += weight
+        _rank(row, action, cell.weight)
+
+
+@inner
+def _rank(row: Record, action: Key, weight: float) -> None:
+    """Move an action whose weight has grown up the row's list."""
+    place = 0
+    while place < row.listed and row.actions[place] != action:
+        place += 1
+    if place == BEST:
+        place -= 1
+        if weight < row.weights[place]:
+            return
+    row.listed = max(row.listed, place + 1)
+    while place > 0 and row.weights[place - 1] < weight:
+        row.actions[place], row.weights[place] = row.actions[place - 1], row.weights[place - 1]
+        place -= 1
+    row.actions[place], row.weights[place] = action, weight
+
+
+@compiled
+def _absorb(counts: Counts, changes: CountChanges, ageing: bool) -> None:
+    # Changes in bulk have lost their order, so rows age by all of them before they gain any.
+    last = len(changes.row) - 1
+    for index in range(last + 1):
+        ahead = min(index + _LOOK_AHEAD, last)
+        prefetch(counts.rows, changes.row[ahead])
+        row = counts.rows[claim(counts.rows, counts.rows_used, changes.row[index])]
+        if ageing:
+            _age(row, changes.action[index], changes.weight[index])
+        else:
+            prefetch(counts.cells, combine(changes.row[ahead], changes.action[ahead]))
+            _add(counts, row, changes.action[index], changes.weight[index])
+
+
+class CountTable:
+    """The counts in memory, within a budget."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.rows = HashTable(ROW, max_bytes * 2 // 3)
+        self.cells = HashTable(CELL, max_bytes // 3)
+        self._log = np.zeros(0, CHANGE)
+
+    def with_room_for(self, changes: int) -> Counts:
+        """The arrays for compiled code, ready for this many changes, with an empty log."""
+        while not self.rows.reserve(changes):
+            self.rows.remove_rarest(_worth(self.rows.slots))
+            self._wear()
+        while not self.cells.reserve(changes):
+            self.cells.remove_rarest(self.cells.slots["weight"])
+        if len(self._log) < changes:
+            self._log = np.zeros(changes, CHANGE)
+        return Counts(
+            self.rows.slots, self.rows.used, self.cells.slots, self.cells.used, self._log, np.zeros(2, np.int64)
+        )
+
+    def absorb(self, changes: CountChanges, *, new: bool) -> None:
+        """Add changes made elsewhere. If they are new traffic, and not a snapshot, what is here fades to match."""
+        counts = self.with_room_for(len(changes.row))
+        if new:
+            _absorb(counts, changes, True)
+        _absorb(counts, changes, False)
+
+    def _wear(self) -> None:
+        """Shrink all that survives a pruning, or pages that are gone would hold their places against new ones."""
+        self.rows.slots["total"] *= _WEAR
+        self.rows.slots["weights"] *= _WEAR
+        self.cells.slots["weight"] *= _WEAR
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.slots.nbytes + self.cells.slots.nbytes
+
+
+def _worth(rows: Records) -> Floats:
+    """Rare rows go first, but a first-order row outlasts any other of its size: the rest back off to it."""
+    worth: Floats = rows["total"].copy()
+    worth[kind_of(rows["key"]) == FIRST_ORDER] *= 4
+    return worth

@@ -1,0 +1,32 @@
+"""The first-order Markov model (FOMM): the next action depends on the last one alone."""
+
+from trailcast.kernels.arrays import Record
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.models.markov.counts import first_order_row, row_of
+from trailcast.models.markov.predictor import SharedCounts, TopK, fill_top_k, observe
+from trailcast.models.markov.suffixes import Tree, TreePredictor, find_path, listed_chances, predicts
+from trailcast.models.trail import Steps
+
+
+class FirstOrder(TreePredictor):
+    def step(self, shared: SharedCounts, steps: Steps, top_k: TopK) -> None:
+        _step(self.tree, shared, steps, top_k)
+
+
+@inner
+def shortest_suffix(tree: Tree, shared: SharedCounts, trail: Record) -> Record:
+    """The first row of the tree's path or, if the category has never left this action, the global model's."""
+    is_known = row_of(shared.counts, tree.path[0]).listed > 0
+    return row_of(shared.counts, tree.path[0] if is_known else first_order_row(trail.history[0]))
+
+
+@compiled
+def _step(tree: Tree, shared: SharedCounts, steps: Steps, top_k: TopK) -> None:
+    for event in range(len(steps.after)):
+        trail = steps.after[event]
+        if steps.moved[event]:
+            observe(shared, steps, event)
+        if predicts(trail, top_k):
+            find_path(tree, shared, trail)
+            chances = listed_chances(tree, shortest_suffix(tree, shared, trail))
+            fill_top_k(shared, tree.candidates.actions, chances, trail, top_k, event)

@@ -1,0 +1,100 @@
+"""What every predictor is given, and what all of them do alike.
+
+A predictor's compiled loop takes the events in order. For each it notes what it wants counted, calls `observe`,
+chooses up to `WIDTH` candidates, and passes their probabilities to `offer`.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from trailcast.kernels.arrays import Floats, Key, Keys, Record
+from trailcast.kernels.compiling import inner
+from trailcast.kernels.lanes import WIDTH, Lanes, first_equal, largest, matches, total
+from trailcast.models.circumstances import note_circumstances
+from trailcast.models.component import Learner
+from trailcast.models.contexts.usefulness import GuessCounts, score_guesses
+from trailcast.models.markov.counts import Counts, apply_noted, category_row, first_order_row, note, row_of
+from trailcast.models.names import Names, entry_of, pass_steps, visit, visitors_of
+from trailcast.models.trail import MAX_CONTEXTS, Steps
+
+MAX_CHANGES = 28
+"""The most changes to the counts that one event may cause, `observe`'s included."""
+ALL_SESSIONS = -1
+"""The context in which every session is alike."""
+
+
+class SharedCounts(NamedTuple):
+    """What all predictors share."""
+
+    counts: Counts
+    names: Names
+    scores: GuessCounts
+    contexts: Keys
+    """The key of each context's name."""
+    min_visitors: int
+
+
+class TopK(NamedTuple):
+    """For each event, the likeliest next actions, best first. Zeros fill a list that is short."""
+
+    actions: Keys
+    probabilities: Floats
+    first_order: Keys
+    """A plain first-order model's first choice: the baseline for live accuracy."""
+
+    @classmethod
+    def empty(cls, events: int, top: int) -> "TopK":
+        return cls(np.zeros((events, top), np.int64), np.zeros((events, top), np.float32), np.zeros(events, np.int64))
+
+
+class Predictor(Learner, Protocol):
+    def step(self, shared: SharedCounts, steps: Steps, top_k: TopK) -> None:
+        """For each event in turn, learn the step that it took, then fill its row of the offers."""
+
+
+@inner
+def context_row(shared: SharedCounts, trail: Record, context: int) -> Key:
+    """The first-order row of the session's category."""
+    return category_row(shared.contexts[context], trail.contexts[context], trail.history[0])
+
+
+@inner
+def observe(shared: SharedCounts, steps: Steps, event: int) -> None:
+    """Learn a step's circumstances, popularity and first-order counts, and apply all that was noted."""
+    before, after, weight = steps.before[event], steps.after[event], steps.weight[event]
+    counts, action = shared.counts, after.history[0]
+    note_circumstances(counts, shared.names, before, after, weight)
+    pass_steps(shared.names.site[0], weight)
+    visit(shared.names, action, after.topic, steps.visitor_bit[event], weight)
+    if before.length > 0:
+        shared_row = first_order_row(before.history[0])
+        shared_hit = row_of(counts, shared_row).actions[0] == action
+        note(counts, shared_row, action, 1, weight)
+        for context in range(MAX_CONTEXTS):
+            if before.contexts[context] != 0:
+                own_row = context_row(shared, before, context)
+                guess = row_of(counts, own_row).actions[0]
+                own_hit = guess == action if guess != 0 else shared_hit
+                score_guesses(shared.scores, context, before.contexts[context], own_hit, shared_hit)
+                note(counts, own_row, action, 1, weight)
+    apply_noted(counts)
+
+
+@inner
+def fill_top_k(shared: SharedCounts, candidates: Keys, chances: Lanes, trail: Record, top_k: TopK, event: int) -> None:
+    """List the likeliest candidates. One that few have taken may be a private link: only they are offered it."""
+    top_k.first_order[event] = row_of(shared.counts, first_order_row(trail.history[0])).actions[0]
+    chances = chances - 2 * matches(candidates, 0)
+    listed = 0
+    while listed < top_k.actions.shape[1]:
+        chance = largest(chances)
+        lane = first_equal(chances, chance)
+        if chance < 0 or lane == WIDTH:
+            break
+        action = candidates[lane]
+        chances -= 2 * matches(candidates, action)
+        visitors = visitors_of(entry_of(shared.names, action))
+        if visitors >= shared.min_visitors or (visitors > 0 and total(matches(trail.history, action)) > 0):
+            top_k.actions[event, listed], top_k.probabilities[event, listed] = action, chance
+            listed += 1

@@ -1,0 +1,93 @@
+"""What the paper's three predictors share: a tree of the session's suffixes, with one tree for each category.
+
+A node is a row of the counts. Its parent is the same suffix without its oldest action. The start of the session
+counts as an action, so "searched at once" is a child of "searched".
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trailcast.kernels.arrays import Arrays, Floats, Keys, Record
+from trailcast.kernels.compiling import inner
+from trailcast.kernels.keys import combine
+from trailcast.kernels.lanes import WIDTH, Lanes, load
+from trailcast.models.markov.counts import SLOW, Counts, first_order_row, note, row_key, weight_of
+from trailcast.models.markov.predictor import ALL_SESSIONS, SharedCounts, TopK, context_row
+from trailcast.models.retrieval.shortlist import Shortlist
+from trailcast.models.trail import Steps
+
+MAX_DEPTH = 5
+_SESSION_START = 0
+
+
+class Tree(NamedTuple):
+    """Which tree to use, and room to work in."""
+
+    context: int
+    path: Keys
+    """The rows of a session's suffixes, shortest first."""
+    candidates: Shortlist
+    weights: Floats
+
+
+class TreePredictor:
+    """With a context, each of its categories has a model of its own. All that it learns is in the counts."""
+
+    def __init__(self, context: int = ALL_SESSIONS) -> None:
+        path, candidates = np.zeros(MAX_DEPTH, np.int64), Shortlist.empty()
+        self.tree = Tree(context, path, candidates, np.zeros((1, WIDTH), np.float32))
+
+    def learned(self) -> Arrays:
+        return {}
+
+    def restore(self, learned: Arrays) -> None:
+        """There is nothing outside the counts to restore."""
+
+
+@inner
+def learns(steps: Steps, event: int) -> bool:
+    return bool(steps.moved[event] and steps.before[event].length > 0)
+
+
+@inner
+def predicts(trail: Record, top_k: TopK) -> bool:
+    """Offers with no columns ask for training alone."""
+    return bool(trail.length > 0 and top_k.actions.shape[1] > 0)
+
+
+@inner
+def find_path(tree: Tree, shared: SharedCounts, trail: Record) -> int:
+    """Fill the tree's path for a session, and return its depth. A session with no category uses the global tree."""
+    is_global = tree.context == ALL_SESSIONS or trail.contexts[tree.context] == 0
+    tree.path[0] = first_order_row(trail.history[0]) if is_global else context_row(shared, trail, tree.context)
+    depth: int = min(trail.length + 1, MAX_DEPTH)
+    for age in range(1, depth):
+        older = trail.history[age] if age < trail.length else _SESSION_START
+        tree.path[age] = row_key(SLOW, combine(tree.path[age - 1], older))
+    return depth
+
+
+@inner
+def note_path(tree: Tree, counts: Counts, depth: int, steps: Steps, event: int) -> None:
+    """Count a step at every node of the path but the first, which `observe` counts."""
+    for level in range(1, depth):
+        note(counts, tree.path[level], steps.after[event].history[0], 1, steps.weight[event])
+
+
+@inner
+def candidate_weights(tree: Tree, counts: Counts, row: Record, chosen: int) -> Lanes:
+    """A row's weight for each of the first `chosen` candidates."""
+    tree.weights[:] = 0
+    for lane in range(chosen if row.listed > 0 else 0):
+        tree.weights[0, lane] = weight_of(counts, row, tree.candidates.actions[lane])
+    return load(tree.weights, 0)
+
+
+@inner
+def listed_chances(tree: Tree, row: Record) -> Lanes:
+    """Make a row's best successors the candidates. One visit's worth of probability is left for what it never saw."""
+    for lane in range(WIDTH):
+        tree.candidates.actions[lane] = row.actions[lane] if lane < row.listed else 0
+        tree.weights[0, lane] = row.weights[lane] if lane < row.listed else 0
+    return load(tree.weights, 0) / (row.total + 1)

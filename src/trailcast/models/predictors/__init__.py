@@ -1,1 +1,0 @@
-"""The predictors of the next action. `base` holds their contract."""

@@ -1,0 +1,105 @@
+"""What the network is told: about each candidate action, and about the situation as a whole."""
+
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from trailcast.kernels.arrays import Floats, Ints, Keys
+from trailcast.kernels.compiling import inner
+from trailcast.kernels.hash_table import aligned_zeros
+from trailcast.kernels.lanes import WIDTH, Lanes, load
+from trailcast.models.markov.rows import MAX_ORDER
+from trailcast.models.retrieval.shortlist import OTHER, Shortlist
+from trailcast.models.retrieval.sources import SOURCES
+
+LOG_SCALE = 0.25
+"""Keeps logarithms near the range of the other features, so that one learning rate suits all."""
+
+
+class Feature(IntEnum):
+    """One for each lane. Saved weights depend on the order."""
+
+    MARKOV = 0  # the interpolated model of all orders
+    ORDER_1 = auto()
+    ORDER_2 = auto()
+    ORDER_3 = auto()
+    ORDER_4 = auto()
+    COUNT = auto()  # of first order, as a measure of certainty
+    LATELY = auto()  # what followed the last action in its latest visits
+    POPULARITY = auto()
+    TRENDING = auto()  # recent popularity against lasting
+    INTO = auto()  # how often it comes just before the last action
+    AFTER_TOPIC = auto()
+    NEAR_LAST = auto()  # how often it comes a few steps after the last action
+    NEAR_PREVIOUS = auto()
+    NEAR_EARLIER = auto()
+    IS_OTHER = auto()  # 1 in the lane that stands for all other actions
+    IS_LAST = auto()
+    IS_PREVIOUS = auto()
+    IS_SEEN = auto()  # in this session
+    TIMES_SEEN = auto()
+    SEEN_LATELY = auto()
+    SEEN_IN_PAST = auto()  # in earlier sessions
+    FOLLOWED_LAST = auto()  # this very transition, earlier in the session
+    FOLLOWED_PAIR = auto()
+    PRECEDED_LAST = auto()
+    AFTER_PREVIOUS = auto()
+    SAME_TOPIC = auto()
+    TOPIC_SHARE = auto()
+    IN_COMMUNITY = auto()  # each context's own first-order model
+    IN_CLUSTER = auto()
+    IN_COUNTRY = auto()
+    IN_CONTINENT = auto()
+    IN_FURTHER_CONTEXTS = auto()  # the device, and those that the settings name
+
+
+class Situation(IntEnum):
+    """Those from `LENGTH` on are amounts, and enter as logarithms."""
+
+    BIAS = 0
+    IS_FIRST = auto()
+    IS_SECOND = auto()
+    HAS_TOPIC = auto()
+    REPEATED = auto()
+    WENT_BACK = auto()
+    BEHAVIOUR = 6  # four of them
+    LENGTH = BEHAVIOUR + 4
+    PAUSE = auto()
+    REVISITS = auto()
+    RUN = auto()
+    ORDER_TOTALS = LENGTH + 4
+    ORDER_BREADTHS = ORDER_TOTALS + MAX_ORDER
+    NEAR_TOTAL = ORDER_BREADTHS + MAX_ORDER
+    CONTEXT_TOTALS = auto()
+
+
+class Features(NamedTuple):
+    shortlist: Shortlist
+    candidates: Keys
+    """The shortlist's actions."""
+    sources: Ints
+    """The slot of each row of counts that is read."""
+    by_candidate: Floats
+    """A row for each feature, a lane for each candidate."""
+    situation: Floats
+    shift_correction: Floats
+    """What to add to each candidate's score because the site has changed."""
+    topics: Floats
+    """The tag of each candidate's topic."""
+    lanes: Floats
+    scratch: Floats
+
+    @classmethod
+    def empty(cls) -> "Features":
+        shortlist, sources = Shortlist.empty(), np.zeros(SOURCES, np.int64)
+        features, situation, shift_correction, topics, lanes, scratch = (
+            aligned_zeros((rows, WIDTH), np.float32) for rows in (len(Feature), 1, 1, 1, 1, 3)
+        )
+        lanes[0], features[Feature.IS_OTHER, OTHER] = range(WIDTH), 1
+        return cls(shortlist, shortlist.actions, sources, features, situation, shift_correction, topics, lanes, scratch)
+
+
+@inner
+def lane_numbers(features: Features) -> Lanes:
+    return load(features.lanes, 0)

@@ -1,0 +1,106 @@
+"""The default predictor: a small network, trained as events arrive, that weighs many Markov models at once.
+
+`rows` says what is counted, and `sources` what is read. `site` and `session` gather the `evidence` for each candidate
+action, `network` turns it into probabilities, and `calibration` keeps those honest.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trailcast.kernels.arrays import Arrays, Floats, Ints, Key, Record
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.lanes import Lanes, fill, first_equal, largest, matches, store, total
+from trailcast.models.markov.predictor import SharedCounts, TopK, fill_top_k, observe
+from trailcast.models.markov.rows import note_step
+from trailcast.models.ranking.calibration import calibrated, new_record, note_outcome
+from trailcast.models.ranking.features import Features
+from trailcast.models.ranking.network import Network, forward, new_network, train
+from trailcast.models.ranking.session_features import describe_session, describe_situation
+from trailcast.models.ranking.site_features import describe_site
+from trailcast.models.retrieval.shortlist import OTHER
+from trailcast.models.retrieval.sources import anticipate, choose_candidates, find_rows
+from trailcast.models.trail import Steps
+
+# Training repeats the prediction and costs more again. A young network takes every step, a mature one a sample.
+_YOUTH = 100_000
+_SPARSEST_EXAMPLES = 8
+
+
+class _Parts(NamedTuple):
+    network: Network
+    features: Features
+    outcomes: Floats
+    steps_seen: Ints
+
+
+class Mixture:
+    def __init__(self) -> None:
+        self._parts = _Parts(new_network(), Features.empty(), new_record(), np.zeros(1, np.int64))
+
+    def step(self, shared: SharedCounts, steps: Steps, top_k: TopK) -> None:
+        _step(self._parts, shared, steps, top_k)
+
+    def learned(self) -> Arrays:
+        network = self._parts.network
+        return {
+            "weights": network.weights,
+            "averages": network.averages,
+            "embeddings": network.embeddings,
+            "squares": network.squares,
+            "outcomes": self._parts.outcomes,
+            "steps_seen": self._parts.steps_seen,
+        }
+
+    def restore(self, learned: Arrays) -> None:
+        for name, array in self.learned().items():
+            array[:] = learned[name]
+
+
+@compiled
+def _step(parts: _Parts, shared: SharedCounts, steps: Steps, top_k: TopK) -> None:
+    network, candidates = parts.network, parts.features.candidates
+    for event in range(len(steps.after)):
+        anticipate(shared, steps, min(event + 1, len(steps.after) - 1), parts.features.sources)
+        before, after = steps.before[event], steps.after[event]
+        is_example = steps.moved[event] and before.length > 0 and _is_example(parts.steps_seen, steps.weight[event])
+        # One loop for both predictions, the lesson's and the real one, so that their code is compiled once.
+        for is_real in range(0 if is_example else 1, 2):
+            if is_real and steps.moved[event]:
+                note_step(shared.counts, before, after, steps.weight[event])
+                observe(shared, steps, event)
+            trail = after if is_real else before
+            chosen = _describe(shared, trail, parts.features)
+            chances = forward(network, network.averages if is_real else network.weights, parts.features, chosen, trail)
+            if is_real:
+                chances = calibrated(parts.outcomes, chances, 1 - matches(candidates, 0))
+                fill_top_k(shared, candidates, chances, after, top_k, event)
+            else:
+                _learn(parts, before, chances, after.history[0], steps.weight[event])
+
+
+@inner
+def _describe(shared: SharedCounts, trail: Record, features: Features) -> int:
+    find_rows(shared, trail, features.sources)
+    chosen = choose_candidates(shared.counts, trail, features.sources, features.shortlist)
+    store(features.situation, 0, fill(0))
+    describe_site(shared, features)
+    describe_session(trail, features)
+    describe_situation(trail, features)
+    return chosen
+
+
+@inner
+def _learn(parts: _Parts, trail: Record, chances: Lanes, action: Key, weight: float) -> None:
+    is_taken = matches(parts.features.candidates, action)
+    claimed = largest(chances * (1 - matches(parts.features.candidates, 0)))
+    note_outcome(parts.outcomes, claimed, total(chances * is_taken) >= claimed)
+    train(parts.network, parts.features, trail, chances, min(first_equal(is_taken, 1), OTHER), weight)
+
+
+@inner
+def _is_example(steps_seen: Ints, weight: float) -> bool:
+    if weight < 0.1:
+        return False
+    steps_seen[0] += 1
+    return bool(steps_seen[0] % min(1 + steps_seen[0] // _YOUTH, _SPARSEST_EXAMPLES) == 0)

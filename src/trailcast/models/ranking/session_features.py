@@ -1,0 +1,77 @@
+"""The evidence from the visitor's own history."""
+
+from trailcast.kernels.arrays import Key, Record
+from trailcast.kernels.compiling import inner
+from trailcast.kernels.lanes import WIDTH, Lanes, exceeds, fill, load, matches, maximum, minimum, store, total
+from trailcast.kernels.maths import log
+from trailcast.models.ranking.features import LOG_SCALE, Feature, Features, Situation, lane_numbers
+from trailcast.models.trail import HISTORY, seen_long_ago
+
+_DECAY = 0.85
+
+
+@inner
+def describe_session(trail: Record, features: Features) -> None:
+    """What the visitor's own history says of each candidate."""
+    candidates, table, history = features.candidates, features.by_candidate, trail.history
+    tags, real = load(features.topics, 0), 1 - matches(candidates, 0)
+    times = lately = followed = followed_pair = preceded = topic_share = in_past = fill(0)
+    length, freshness = min(trail.length, HISTORY), 1.0
+    for age in range(length):
+        same = matches(candidates, history[age])
+        times += same
+        lately += same * freshness
+        topic_share += _equal(tags, trail.topics[age]) * freshness
+        if age + 1 < length and history[age + 1] == history[0]:
+            followed += same * freshness
+            followed_pair += same * (age + 2 < length and history[age + 2] == history[1])
+        preceded += same * (age > 1 and history[age - 1] == history[0])
+        freshness *= _DECAY
+    features.situation[0, Situation.REVISITS] = total(maximum(times - 1, 0))
+    for age in range(length, HISTORY):
+        if history[age] == 0:
+            break
+        in_past += matches(candidates, history[age])
+    if trail.length >= HISTORY:
+        for lane in range(WIDTH):
+            features.scratch[0, lane] = seen_long_ago(trail, candidates[lane])
+        times = maximum(times, load(features.scratch, 0) * real)
+    store(table, Feature.IS_LAST, matches(candidates, history[0]) * (length > 0))
+    store(table, Feature.IS_PREVIOUS, matches(candidates, history[1]) * (length > 1))
+    store(table, Feature.IS_SEEN, minimum(times, 1))
+    store(table, Feature.TIMES_SEEN, log(times + 1) * 0.5)
+    store(table, Feature.SEEN_LATELY, log(lately + 1))
+    store(table, Feature.SEEN_IN_PAST, log(in_past + 1))
+    store(table, Feature.FOLLOWED_LAST, log(followed + 1))
+    store(table, Feature.FOLLOWED_PAIR, log(followed_pair + 1))
+    store(table, Feature.PRECEDED_LAST, log(preceded + 1))
+    real *= length > 0 and trail.topic != history[0]
+    store(table, Feature.SAME_TOPIC, _equal(tags, trail.topics[0]) * real)
+    store(table, Feature.TOPIC_SHARE, log(topic_share + 1) * real * 0.5)
+
+
+@inner
+def describe_situation(trail: Record, features: Features) -> None:
+    """Comes last, as it also scales the amounts that the others have noted."""
+    situation, history = features.situation[0], trail.history
+    situation[Situation.BIAS], situation[Situation.IS_FIRST], situation[Situation.IS_SECOND] = (
+        1,
+        trail.length == 1,
+        trail.length == 2,
+    )
+    situation[Situation.HAS_TOPIC] = trail.topic != history[0]
+    situation[Situation.REPEATED] = trail.length > 1 and history[0] == history[1]
+    situation[Situation.WENT_BACK] = trail.length > 2 and history[0] == history[2]
+    situation[Situation.BEHAVIOUR + trail.behaviour % 4] = trail.behaviour != 0
+    situation[Situation.LENGTH], situation[Situation.PAUSE] = trail.length, max(trail.pause, 0)
+    for age in range(1, min(trail.length, HISTORY)):
+        if history[age] != history[0]:
+            break
+        situation[Situation.RUN] += 1
+    values, is_amount = load(features.situation, 0), exceeds(lane_numbers(features), Situation.LENGTH - 1)
+    store(features.situation, 0, values + (log(maximum(values, 0) + 1) * LOG_SCALE - values) * is_amount)
+
+
+@inner
+def _equal(values: Lanes, value: Key) -> Lanes:
+    return exceeds(0.5, (values - value) * (values - value))

@@ -1,0 +1,182 @@
+"""The evidence from the whole site's counts.
+
+Each Markov model backs off to a simpler one, and enters as the logarithm of the ratio between the two. So a model
+with no data, such as that of a tiny context, says exactly nothing.
+"""
+
+import numpy as np
+
+from trailcast.kernels.arrays import Keys, Record
+from trailcast.kernels.compiling import inner
+from trailcast.kernels.hash_table import prefetch
+from trailcast.kernels.lanes import WIDTH, Lanes, fill, load, matches, maximum, minimum, store, total
+from trailcast.kernels.maths import exp, log
+from trailcast.models.markov import rows
+from trailcast.models.markov.counts import Counts, lists_nearly_all, weights_of
+from trailcast.models.markov.predictor import SharedCounts
+from trailcast.models.names import LASTING_STEPS, RECENT_STEPS, Names, entry_of
+from trailcast.models.ranking.features import LOG_SCALE, Feature, Features, Situation
+from trailcast.models.retrieval.sources import Source
+from trailcast.models.trail import FIRST_EXPLICIT, MAX_CONTEXTS, RANDOM, topic_tag
+
+_NEAR_LOOKED_UP = 2
+"""For the latest actions every candidate is looked up. For earlier ones, the row's list must do."""
+_CERTAIN_SURPRISE = 10
+"""The log-likelihood ratio from which a change begins to be believed. At twice this, it fully is."""
+# The visits that a row needs before it counts as much as the model that it backs off to.
+_LATELY_PSEUDO_COUNT, _NEIGHBOUR_PSEUDO_COUNT, _NEAR_PSEUDO_COUNT, _CONTEXT_PSEUDO_COUNT = 6.0, 8.0, 16.0, 20.0
+_NEIGHBOURS = np.array(
+    [(Feature.INTO, Source.INTO), (Feature.AFTER_TOPIC, Source.TOPIC), (Feature.AFTER_PREVIOUS, Source.PREVIOUS)]
+)
+_TINY = 1e-7
+_LASTING, _RECENT, _AGE = range(3)  # rows of scratch
+
+
+@inner
+def describe_site(shared: SharedCounts, features: Features) -> None:
+    counts = shared.counts
+    popularity = _describe_actions(shared.names, features)
+    first_order = _describe_orders(counts, features, popularity)
+    _describe_neighbours(counts, features, popularity)
+    _describe_contexts(counts, features, first_order)
+    _describe_shift_correction(counts.rows[features.sources[Source.LATELY]], features, first_order)
+
+
+@inner
+def _describe_actions(names: Names, features: Features) -> Lanes:
+    """What holds for each candidate wherever it is met. Returns their popularity."""
+    scratch, site = features.scratch, names.site[0]
+    for lane in range(WIDTH):
+        prefetch(names.slots, features.candidates[lane])
+    for lane in range(WIDTH):
+        entry = entry_of(names, features.candidates[lane])
+        scratch[_LASTING, lane], scratch[_RECENT, lane] = entry.lasting, entry.recent
+        scratch[_AGE, lane], features.topics[0, lane] = site.clock - entry.clock, topic_tag(entry.topic)
+    lasting = load(scratch, _LASTING) * exp(load(scratch, _AGE) * (-1 / LASTING_STEPS))
+    popularity = _with_rest(features, (lasting + 0.01) / (site.lasting + 1))
+    recent = load(scratch, _RECENT) * exp(load(scratch, _AGE) * (-1 / RECENT_STEPS))
+    trend = (recent + 0.5) / (popularity * site.recent + 0.5)
+    store(features.by_candidate, Feature.POPULARITY, log(popularity) * LOG_SCALE + 1)
+    store(
+        features.by_candidate,
+        Feature.TRENDING,
+        log(trend) * (1 - load(features.by_candidate, Feature.IS_OTHER)) * LOG_SCALE,
+    )
+    return popularity
+
+
+@inner
+def _describe_orders(counts: Counts, features: Features, popularity: Lanes) -> Lanes:
+    """Interpolated Markov models of rising order. Returns the first-order probabilities."""
+    row = counts.rows[features.sources[Source.ORDERS]]
+    first_order, weights = _from_all_cells(counts, row, features, popularity, _pseudo_count(row))
+    chances = first_order
+    store(features.by_candidate, Feature.COUNT, log(weights + 0.5) * LOG_SCALE)
+    store(features.by_candidate, Feature.ORDER_1, log(first_order) * LOG_SCALE + 1)
+    for order in range(rows.MAX_ORDER):
+        row = counts.rows[features.sources[Source.ORDERS + order]]
+        features.situation[0, Situation.ORDER_TOTALS + order] = row.total
+        features.situation[0, Situation.ORDER_BREADTHS + order] = (row.total - row.weights[0]) / (row.weights[0] + 1)
+        if order > 0:
+            shorter, chances = chances, _backed_off(row, features, chances, _pseudo_count(row))
+            if Feature.ORDER_1 + order <= Feature.ORDER_4:
+                store(features.by_candidate, Feature.ORDER_1 + order, _lift(chances, shorter))
+    store(features.by_candidate, Feature.MARKOV, log(chances) * LOG_SCALE + 1)
+    return first_order
+
+
+@inner
+def _describe_neighbours(counts: Counts, features: Features, popularity: Lanes) -> None:
+    """The models that do not care for exact order, or that look at topics."""
+    table, sources = features.by_candidate, features.sources
+    for feature, source in _NEIGHBOURS:
+        chances = _backed_off(counts.rows[sources[source]], features, popularity, _NEIGHBOUR_PSEUDO_COUNT)
+        store(table, feature, _lift(chances, popularity))
+    earlier = fill(0)
+    for age in range(rows.NEAR_STEPS + 1):
+        row = counts.rows[sources[Source.NEAR + age]]
+        if age < _NEAR_LOOKED_UP:
+            chances = _from_all_cells(counts, row, features, popularity, _NEAR_PSEUDO_COUNT)[0]
+            store(table, Feature.NEAR_LAST + age, _lift(chances, popularity))
+        else:
+            earlier += _lift(_backed_off(row, features, popularity, _NEAR_PSEUDO_COUNT), popularity)
+    store(table, Feature.NEAR_EARLIER, earlier * 0.5)
+    features.situation[0, Situation.NEAR_TOTAL] = counts.rows[sources[Source.NEAR + 1]].total
+
+
+@inner
+def _describe_contexts(counts: Counts, features: Features, first_order: Lanes) -> None:
+    for feature in range(Feature.IN_COMMUNITY.value, WIDTH):
+        store(features.by_candidate, feature, fill(0))
+    for context in range(MAX_CONTEXTS):
+        row = counts.rows[features.sources[Source.CONTEXTS + context]]
+        if row.listed:
+            feature = min(Feature.IN_COMMUNITY + context - (context > RANDOM), Feature.IN_FURTHER_CONTEXTS.value)
+            lift = _lift(_backed_off(row, features, first_order, _CONTEXT_PSEUDO_COUNT), first_order)
+            store(features.by_candidate, feature, load(features.by_candidate, feature) + lift)
+            if context <= FIRST_EXPLICIT:
+                features.situation[0, Situation.CONTEXT_TOTALS + context] = row.total
+
+
+@inner
+def _describe_shift_correction(row: Record, features: Features, usual: Lanes) -> None:
+    """Recent traffic as a feature and, where it differs from the usual beyond all chance, as a correction.
+
+    The correction is not learned: a network that has only seen a quiet site would have learned to ignore it.
+    """
+    lately = _backed_off(row, features, usual, _LATELY_PSEUDO_COUNT)
+    change = log(lately / usual)
+    surprise = (lately * change + (1 - lately) * log((1.001 - lately) / (1.001 - usual))) * row.total
+    store(features.by_candidate, Feature.LATELY, change * (2 * LOG_SCALE))
+    store(features.shift_correction, 0, change * minimum(maximum(surprise * (1 / _CERTAIN_SURPRISE) - 1, 0), 1))
+
+
+@inner
+def _listed_weights(row: Record, candidates: Keys) -> tuple[Lanes, float]:
+    """The weights of the candidates that the row lists, and the weight of all that it lists."""
+    weights, listed = fill(0), np.float32(0)
+    for place in range(row.listed):
+        weights += matches(candidates, row.actions[place]) * row.weights[place]
+        listed += row.weights[place]
+    return weights, float(listed)
+
+
+@inner
+def _from_all_cells(
+    counts: Counts, row: Record, features: Features, simpler: Lanes, pseudo_count: float
+) -> tuple[Lanes, Lanes]:
+    """The row's probabilities and weights, with the candidates that it does not list looked up one by one."""
+    if lists_nearly_all(row):
+        weights = _listed_weights(row, features.candidates)[0]
+    else:
+        weights = minimum(weights_of(counts, row, features.candidates, features.scratch), row.total)
+    return _with_rest(features, (weights + simpler * pseudo_count) / (row.total + pseudo_count)), weights
+
+
+@inner
+def _backed_off(row: Record, features: Features, simpler: Lanes, pseudo_count: float) -> Lanes:
+    """The row's probabilities. The simpler model shares out `doubt` more visits, and those that are not listed."""
+    if row.listed == 0:
+        return simpler
+    weights, listed = _listed_weights(row, features.candidates)
+    return _with_rest(
+        features, (weights + simpler * (pseudo_count + max(row.total - listed, 0))) / (row.total + pseudo_count)
+    )
+
+
+@inner
+def _pseudo_count(row: Record) -> float:
+    """After Witten and Bell: the more different successors a row has had, the likelier a new one."""
+    return float(1.0 + 2.0 * row.listed)
+
+
+@inner
+def _with_rest(features: Features, chances: Lanes) -> Lanes:
+    """Give `OTHER` the probability that the candidates leave, and every lane one that has a logarithm."""
+    chances *= 1 - matches(features.candidates, 0)
+    return maximum(chances + load(features.by_candidate, Feature.IS_OTHER) * max(1 - total(chances), 1e-4), _TINY)
+
+
+@inner
+def _lift(chances: Lanes, simpler: Lanes) -> Lanes:
+    return log(chances / simpler) * (2 * LOG_SCALE)

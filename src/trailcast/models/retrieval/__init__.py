@@ -1,0 +1,1 @@
+"""Chooses the few candidates that a prediction will rank."""

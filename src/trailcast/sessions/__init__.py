@@ -1,0 +1,1 @@
+"""Places each event in its visitor's session, with a module for each rule."""

@@ -1,0 +1,1 @@
+"""Creates and checks a deployment's topics, through kafka-python."""

@@ -1,0 +1,1 @@
+"""The changelog topics, which hold the true state: following, restoring and seeding them."""

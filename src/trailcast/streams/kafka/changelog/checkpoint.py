@@ -1,0 +1,63 @@
+"""How far a shard has come. It is a row of the model table, so it is committed with the state that it describes."""
+
+import secrets
+from typing import NamedTuple
+
+import msgspec
+from kafka import TopicPartition
+from msgspec import Struct, field
+
+from trailcast.schemas.metrics import Totals
+from trailcast.state.rows import Row
+
+KEY = b"runtime/position"
+NEVER = -(2**63)
+"""An event time before all others."""
+
+
+class Progress(Struct):
+    """Of one source: a partition of an input topic."""
+
+    offset: int
+    watermark: int = NEVER
+    """The event time that it has reached."""
+    epoch: int | None = None
+    """The leader epoch just before the offset."""
+    topic_id: str | None = None
+
+
+class Cut(NamedTuple):
+    """Of the events below an offset of the inbox, the merge has released all up to this time and place."""
+
+    below: int
+    time: int
+    place: int
+
+
+class ShardCheckpoint(Struct, kw_only=True):
+    lineage: str = field(default_factory=lambda: secrets.token_hex(8))
+    """Tells this shard's history from that of another deployment."""
+    writers: list[str] = []
+    """The transactional ids that write the shard, which its next owner must fence."""
+    start_from: int | None = None
+    history_end: int | None = None
+    """The time of the last event that the seed had learned."""
+    sources: dict[str, Progress] = {}
+    forwarded: dict[int, int] = {}
+    """For each shard, the offset in its inbox after the last record from this one."""
+    inbox_needed: int | None = None
+    """The first offset with an event that still waits in the merge."""
+    inbox_read: int = 0
+    cuts: list[Cut] = []
+    totals: Totals = field(default_factory=Totals)
+
+    @property
+    def row(self) -> Row:
+        return KEY, msgspec.json.encode(self)
+
+
+decode = msgspec.json.Decoder(ShardCheckpoint).decode
+
+
+def source_name(partition: TopicPartition) -> str:
+    return f"{partition.topic}:{partition.partition}"

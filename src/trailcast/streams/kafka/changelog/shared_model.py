@@ -1,0 +1,75 @@
+"""One model on every worker: loaded from all shards' changelogs, and kept current by following them."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from contextlib import aclosing
+
+from kafka import TopicPartition
+
+from trailcast.config import Settings
+from trailcast.pipeline.model import Model
+from trailcast.state.rows import ID_KEY
+from trailcast.streams.kafka.admin.topics import KafkaNames
+from trailcast.streams.kafka.changelog import checkpoint
+from trailcast.streams.kafka.changelog.checkpoint import ShardCheckpoint
+from trailcast.streams.kafka.changelog.restore import read_tables
+from trailcast.streams.kafka.client.cluster import LATEST, Cluster
+from trailcast.streams.kafka.client.reader import Reader
+from trailcast.streams.kafka.client.records import rows_of
+
+_PAUSE_SECONDS = 0.01
+_RECORDS_AT_ONCE = 16  # each may hold a megabyte of counts
+
+
+class SharedModel:
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        self.model = Model(settings)
+        self.positions: dict[int, ShardCheckpoint] = {}
+        """The last that each shard has committed."""
+        self.id_key: bytes | None = None
+        self._cluster, self._topic = cluster, KafkaNames(settings.kafka.prefix).model_changelog
+        self.reader = Reader(cluster)
+        self._active_at = time.monotonic()
+
+    @property
+    def silence(self) -> float:
+        return max(time.monotonic() - self._active_at, self.reader.silence)
+
+    async def load(self) -> None:
+        async with aclosing(read_tables(self._cluster, self._note_activity)) as tables:
+            async for partition, rows, offset in tables:
+                await asyncio.to_thread(self.model.load, partition.partition, rows)
+                for key, value in rows.items():
+                    self._note_row(partition.partition, key, value)
+                self.reader.seek(partition, offset)
+
+    async def follow(self) -> None:
+        while True:
+            self._note_activity()
+            await self.reader.fill(0 if self.reader.ready else 1)
+            for partition in (ready := self.reader.ready):
+                for key, value in rows_of(self.reader.take(partition, _RECORDS_AT_ONCE)):
+                    self.model.follow(partition.partition, key, value)
+                    self._note_row(partition.partition, key, value)
+            await asyncio.sleep(_PAUSE_SECONDS if ready and not self.reader.ready else 0)
+
+    async def catch_up(self, shards: Iterable[int]) -> None:
+        """Wait until the model includes all that these shards have committed by now."""
+        ends = await self._cluster.offsets([TopicPartition(self._topic, shard) for shard in shards], LATEST)
+        while any(self.reader.offset(partition) < end for partition, end in ends.items()):
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def wait_for_id_key(self) -> None:
+        """The owner of shard 0 makes it, when a deployment begins."""
+        while self.id_key is None:
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    def _note_row(self, shard: int, key: bytes, value: bytes) -> None:
+        if key == checkpoint.KEY:
+            self.positions[shard] = checkpoint.decode(value)
+        elif key == ID_KEY:
+            self.id_key = value
+
+    def _note_activity(self) -> None:
+        self._active_at = time.monotonic()

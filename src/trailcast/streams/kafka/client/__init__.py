@@ -1,0 +1,1 @@
+"""Reading and transactional writing through librdkafka, and the connection settings of every client."""

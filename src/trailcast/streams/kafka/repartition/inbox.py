@@ -1,0 +1,66 @@
+"""The records of the inbox topic: events that another shard has read for this one, and requests to forget.
+
+A record's key says what it is. Events are in Arrow's stream format.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import orjson
+import pyarrow as pa
+from kafka import KafkaProducer
+
+from trailcast.config.kafka import KafkaSettings
+from trailcast.pipeline.batch import MAX_BATCH
+from trailcast.schemas.events import Events
+from trailcast.state.rows import MAX_VALUE_BYTES
+from trailcast.streams.kafka.admin.connection import connect, explained
+from trailcast.streams.kafka.admin.topics import KafkaNames
+from trailcast.streams.kafka.changelog.restore import count_shards
+
+FORGET = b"forget"
+IN_ORDER = b"in-order"
+"""Events whose visitors each keep to one source."""
+MERGE = b"merge/"
+"""Followed by a source's name: its events that must be merged with those of the other sources."""
+
+ARRIVED = pa.field("arrived", pa.int64())
+"""The column that the workers add to events: the Kafka time of their record."""
+_IDS_AT_ONCE = 1000
+
+
+def pack(events: Events) -> Iterator[bytes]:
+    """Record values that each fit both a Kafka record and a step."""
+    stream = pa.BufferOutputStream()
+    with pa.ipc.new_stream(stream, events.schema) as writer:
+        writer.write_batch(events)
+    if len(events) > MAX_BATCH or (stream.tell() > MAX_VALUE_BYTES and len(events) > 1):
+        pieces = max(stream.tell() * 11 // 10 // MAX_VALUE_BYTES, len(events) // MAX_BATCH) + 1
+        size = -(-len(events) // pieces)
+        for start in range(0, len(events), size):
+            yield from pack(events[start : start + size])
+    else:
+        yield stream.getvalue().to_pybytes()
+
+
+def unpack(value: bytes, schema: pa.Schema) -> Events:
+    """The record may be from before a change to `input.contexts`, and so have other columns."""
+    events = pa.ipc.open_stream(value).read_next_batch()
+    if events.schema == schema:
+        return events
+    columns = [
+        events[name] if name in events.column_names else pa.nulls(len(events), pa.string()) for name in schema.names
+    ]
+    return pa.record_batch(columns, schema=schema)
+
+
+def request_forget(settings: KafkaSettings, ids: Sequence[str]) -> None:
+    """Ask every shard to erase these people: a user's devices may be on any of them."""
+    shards, topic = count_shards(settings), KafkaNames(settings.prefix).inbox
+    with explained(settings), connect(settings, KafkaProducer, acks="all") as producer:
+        requests = [
+            producer.send(topic, orjson.dumps(ids[start : start + _IDS_AT_ONCE]), FORGET, partition=shard)
+            for shard in range(shards)
+            for start in range(0, len(ids), _IDS_AT_ONCE)
+        ]
+        for request in requests:
+            request.get()

@@ -1,0 +1,76 @@
+"""Up to which event time a shard has received everything, from every source."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+from statistics import median_low
+from typing import NamedTuple
+
+from trailcast.kernels.arrays import Ints
+from trailcast.streams.kafka.changelog.checkpoint import NEVER, Progress, ShardCheckpoint
+
+_RECENT_EVENTS = 9
+_MOST_CHECKS = 16
+
+
+def watermark_of(times: Ints) -> int:
+    """The time that a source has reached: the median of its latest events, so that one wrong clock cannot move it."""
+    return int(median_low(times[-_RECENT_EVENTS:].tolist()))
+
+
+class IdleCheck(NamedTuple):
+    """Where each source ended, one idle limit after events up to `time` had been seen."""
+
+    time: int
+    ends: Mapping[str, int]
+
+
+class Watermarks:
+    """A source holds the others back at its watermark, unless it has been read to where an idle check found its end.
+
+    So a source with a backlog is never taken for idle, not even while its shard has no owner.
+    """
+
+    def __init__(self, shard: int) -> None:
+        self._shard = shard
+        self._received = defaultdict[str, Progress](lambda: Progress(0))
+        self._announced: dict[int, ShardCheckpoint] = {}
+        self._checks = deque[IdleCheck](maxlen=_MOST_CHECKS)
+        """Several, since a busy source is read to the ends of one only after the next has been made."""
+
+    @property
+    def checked_time(self) -> int:
+        return self._checks[-1].time if self._checks else NEVER
+
+    def add_check(self, check: IdleCheck) -> None:
+        self._checks.append(check)
+
+    def note_times(self, source: str, times: Ints) -> None:
+        self._received[source].watermark = watermark_of(times)
+
+    def note_positions(self, positions: Mapping[int, ShardCheckpoint], inbox_offset: int) -> None:
+        """Believe each shard's committed progress once all that it had forwarded by then has been read."""
+        for shard, latest in positions.items():
+            # Holding on to an older position lets a shard that trails in its inbox still make progress.
+            for announced in (self._announced.pop(shard, latest), latest):
+                if announced.forwarded.get(self._shard, 0) > inbox_offset:
+                    self._announced[shard] = announced
+                    break
+                for source, progress in announced.sources.items():
+                    if progress.offset != self._received[source].offset:
+                        self._received[source] = Progress(progress.offset, progress.watermark)
+
+    def frontier(self, sources: Sequence[str]) -> int:
+        return min(map(self._complete_through, sources), default=NEVER)
+
+    def start_afresh(self) -> None:
+        """Nothing waits. What the quiet sources send next may be older than what they sent last."""
+        for source, end in self._checks[-1].ends.items() if self._checks else ():
+            if self._received[source].offset == end:
+                self._received[source].watermark = NEVER
+        self._checks.clear()
+
+    def _complete_through(self, source: str) -> int:
+        received = self._received[source]
+        reached = (check.time for check in self._checks if received.offset >= check.ends.get(source, math.inf))
+        return max(received.watermark, *reached, NEVER)

@@ -1,0 +1,202 @@
+"""Gathers what all of a worker's shards have fetched into one batch of events, which is decoded and stepped once."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+from confluent_kafka import Message
+from kafka import TopicPartition
+
+from trailcast.ingest.decoder import Decoder
+from trailcast.ingest.origin import KafkaOrigin
+from trailcast.kernels.arrays import Flags, Ints
+from trailcast.kernels.partitioner import shard_of
+from trailcast.pipeline.batch import MAX_BATCH
+from trailcast.schemas.events import Events
+from trailcast.schemas.metrics import Totals
+from trailcast.streams.kafka.admin.topics import KafkaNames
+from trailcast.streams.kafka.changelog.checkpoint import source_name
+from trailcast.streams.kafka.client.cluster import LATEST
+from trailcast.streams.kafka.client.errors import passing_failure
+from trailcast.streams.kafka.client.reader import OutOfRangeError, Reader
+from trailcast.streams.kafka.client.records import FetchedRecords, records_of
+from trailcast.streams.kafka.client.writer import Writer
+from trailcast.streams.kafka.repartition import inbox
+from trailcast.streams.kafka.repartition.router import is_keyed_by_visitor, only
+from trailcast.streams.kafka.repartition.watermarks import IdleCheck
+from trailcast.streams.kafka.runtime import totals
+from trailcast.streams.kafka.runtime.shard_input import Deployment, ShardInput
+
+_BACKFILL_IDLE_LIMIT_MS = 1000
+_BETWEEN_CHECKS_SECONDS = 0.02
+
+
+class BatchAssembler:
+    """It keeps the shards' positions in step: whatever `take` has yielded counts as done."""
+
+    def __init__(self, deployment: Deployment, reader: Reader, writer: Writer) -> None:
+        self._deployment, self._settings, self._reader, self._writer = deployment, deployment.settings, reader, writer
+        self._names = KafkaNames(self._settings.kafka.prefix)
+        self.inputs: dict[int, ShardInput] = {}
+        self.totals: dict[int, Totals] = {}
+        self.has_backlog = False
+        """Whether the last `take` left anything that may be read."""
+        self._source_count = 0
+        self._needs_idle_check = asyncio.Event()
+
+    def add(self, shard: int, shard_input: ShardInput, id_key: bytes) -> None:
+        if not self.inputs:
+            self._decoder = Decoder(self._settings.input, id_key)
+            # As the seed left it: the same in every shard.
+            self._history_end = shard_input.position.history_end
+        self.inputs[shard], self.totals[shard] = shard_input, shard_input.position.totals
+        self._source_count = 0  # partitions may have been added while it started
+
+    async def find_sources(self) -> bool:
+        """Take up input partitions that have been added. True if there were any."""
+        if self._source_count == (count := len(self._deployment.sources)):
+            return False
+        self._source_count = count
+        return any([await shard_input.find_sources() for shard_input in list(self.inputs.values())])
+
+    async def fill(self, timeout: float) -> bool:
+        """Wait for input. True if a position has moved past some that was lost."""
+        try:
+            await self._reader.fill(timeout, held=set(self._reader.ready).difference(self._readable()))
+        except OutOfRangeError as loss:
+            await self.check_topic_ids()
+            if loss.partition.partition % self._deployment.shards not in self.inputs:  # it is still being added
+                await asyncio.sleep(_BETWEEN_CHECKS_SECONDS)
+                return False
+            await self._shard_input_of(loss.partition).go_on_after(loss)
+            return True
+        self._move_frontiers()
+        return False
+
+    async def check_topic_ids(self) -> None:
+        """Raise if an input topic has been made again, as librdkafka may then read on from the old offset."""
+        await (cluster := self._deployment.cluster).refresh()
+        for topic, known_id in set().union(*(shard_input.topic_ids for shard_input in self.inputs.values())):
+            if cluster.topics[topic].id != known_id:
+                raise passing_failure(f"topic {topic} was deleted and recreated")
+
+    async def watch_idle_sources(self) -> None:
+        """Find out, while events wait, which sources have nothing older to add."""
+        while await self._needs_idle_check.wait():
+            self._needs_idle_check.clear()
+            if newest := {each: time for each in self.inputs.values() if (time := each.unchecked_time) is not None}:
+                if (limit := self._settings.worker.idle_limit_ms) is None:
+                    limit = _BACKFILL_IDLE_LIMIT_MS * any(shard_input.merge.is_backfill for shard_input in newest)
+                await asyncio.sleep(limit / 1000)  # the time that an older event has to reach Kafka
+                ends = await self._deployment.cluster.offsets(self._deployment.sources, LATEST)
+                for shard_input, time in newest.items():
+                    shard_input.note_idle_check(IdleCheck(time, {source_name(each): end for each, end in ends.items()}))
+                await asyncio.sleep(_BETWEEN_CHECKS_SECONDS)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._readable()) or any(shard_input.has_due for shard_input in self.inputs.values())
+
+    def take(self, forget: Callable[[int, list[str]], None]) -> Iterator[tuple[Events, Ints]]:
+        """A step's worth of events or two, with the shard of each. Predict a batch before asking for the next."""
+        yield from self._take_forwarded(forget)
+        by_topic, room = defaultdict[str, list[list[Message]]](list), MAX_BATCH
+        for partition in self._readable():
+            shard_input = self._shard_input_of(partition)
+            may_take = room > 0 and partition.topic != self._names.inbox and not shard_input.has_due
+            if may_take and (run := shard_input.take_source(partition, room)):
+                room -= len(run)
+                by_topic[partition.topic].append(run)
+        for topic, runs in by_topic.items():
+            yield self._events_to_predict(topic, records_of(runs))
+        self._move_frontiers()
+        self.has_backlog = any(shard_input.has_backlog for shard_input in self.inputs.values())
+
+    async def settle(self) -> dict[TopicPartition, int]:
+        """Complete the positions for a commit. Returns the offsets that show the group's lag."""
+        for shard_input in self.inputs.values():
+            shard_input.router.forward()
+        if self._writer.has_unconfirmed(self._names.inbox):
+            await self._writer.confirm()
+            ends = {each.partition: end for each, end in self._writer.ends.items() if each.topic == self._names.inbox}
+            for shard_input in self.inputs.values():
+                shard_input.position.forwarded |= ends
+        return {
+            partition: offset
+            for shard_input in self.inputs.values()
+            for partition, offset in shard_input.settle().items()
+        }
+
+    def _move_frontiers(self) -> None:
+        for shard_input in self.inputs.values():
+            shard_input.move_frontier()
+            if shard_input.is_waiting:
+                self._needs_idle_check.set()
+
+    def _shard_input_of(self, partition: TopicPartition) -> ShardInput:
+        return self.inputs[partition.partition % self._deployment.shards]
+
+    def _readable(self) -> list[TopicPartition]:
+        running = (each for each in self._reader.ready if each.partition % self._deployment.shards in self.inputs)
+        return [partition for partition in running if self._shard_input_of(partition).may_read(partition)]
+
+    def _take_forwarded(self, forget: Callable[[int, list[str]], None]) -> Iterator[tuple[Events, Ints]]:
+        parts: list[Events] = []
+        shards: list[int] = []
+        erasures: list[Callable[[], None]] = []
+        room = MAX_BATCH
+        for shard, shard_input in list(self.inputs.items()):
+            if room > 0 and shard_input.has_forwarded:
+                taken = shard_input.take_forwarded()
+                parts, shards = parts + taken.events, shards + [shard] * len(taken.events)
+                erasures += [partial(forget, shard, ids) for ids in taken.to_forget]
+                room -= taken.work
+                self.inputs[shard] = self.inputs.pop(shard)  # to the back of the queue
+        if parts:
+            yield pa.concat_batches(parts), np.repeat(shards, list(map(len, parts)))
+        for erase in erasures:
+            erase()
+
+    def _events_to_predict(self, topic: str, records: FetchedRecords) -> tuple[Events, Ints]:
+        """Decode a topic's records, and forward those that cannot be predicted at once by the shard that read them."""
+        events = self._decode(topic, records)
+        rows, times = events["record"].to_numpy(), events["timestamp"].to_numpy()
+        events = events.append_column(inbox.ARRIVED, pa.array(records.times[rows]))
+        partitions = records.partitions[rows]
+        shards, in_order = partitions % self._deployment.shards, self._are_in_order(events, records)
+        stays = in_order & (shard_of(events["visitor"], self._deployment.shards) == shards)
+        leaves = ~stays
+        if self._history_end is not None:
+            is_new = times > self._history_end
+            totals.add_drops(self.totals, shards[~is_new], "history")
+            stays, leaves = stays & is_new, leaves & is_new
+        all_stay = np.count_nonzero(stays) == len(stays)
+        for index, run in _runs(partitions):
+            shard_input = self._shard_input_of(source := TopicPartition(topic, index))
+            shard_input.note_times(source, times[run])
+            if not all_stay and (chosen := leaves[run]).any():
+                shard_input.forward(source, only(events[run], chosen), in_order[run][chosen])
+        return (events, shards) if all_stay else (events.filter(stays), shards[stays])
+
+    def _decode(self, topic: str, records: FetchedRecords) -> Events:
+        origin = KafkaOrigin(topic, records.partitions, records.offsets, records.times)
+        decoded = self._decoder.decode(records.values, origin)
+        self._writer.send(self._names.rejected, {min(self.inputs): [(None, value) for value in decoded.rejected]})
+        totals.add_left_out(self.totals, records.partitions % self._deployment.shards, decoded)
+        return decoded.events
+
+    def _are_in_order(self, events: Events, records: FetchedRecords) -> Flags:
+        sources = max(shard_input.source_count for shard_input in self.inputs.values())
+        if sources > 1 and len(self._settings.kafka.inputs) == 1 and self._settings.worker.trust_keys:
+            return is_keyed_by_visitor(events, records.keys)
+        return np.full(len(events), sources == 1)
+
+
+def _runs(numbers: Ints) -> Iterator[tuple[int, slice]]:
+    """Each run of equal numbers, and where it is."""
+    starts = [0, *((numbers[1:] != numbers[:-1]).nonzero()[0] + 1).tolist()] if len(numbers) else []
+    return ((int(numbers[start]), slice(start, end)) for start, end in pairwise([*starts, len(numbers)]))

@@ -1,0 +1,232 @@
+"""One shard's input: how far it has read its sources and its inbox, and the events that wait to be put in order."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import orjson
+from confluent_kafka import Message
+from kafka import TopicPartition
+
+from trailcast.config import Settings
+from trailcast.kernels.arrays import Flags, Ints
+from trailcast.pipeline.batch import MAX_BATCH
+from trailcast.schemas.events import Events, event_schema
+from trailcast.streams.kafka.admin.topics import KafkaNames
+from trailcast.streams.kafka.changelog.checkpoint import NEVER, Progress, ShardCheckpoint, source_name
+from trailcast.streams.kafka.client.cluster import EARLIEST, LATEST, Cluster
+from trailcast.streams.kafka.client.reader import OutOfRangeError, Reader
+from trailcast.streams.kafka.client.records import offset_of, rows_of
+from trailcast.streams.kafka.client.writer import Writer
+from trailcast.streams.kafka.repartition import inbox
+from trailcast.streams.kafka.repartition.merge import TimeMerge
+from trailcast.streams.kafka.repartition.router import Router
+from trailcast.streams.kafka.repartition.watermarks import IdleCheck, Watermarks, watermark_of
+from trailcast.streams.kafka.runtime.lost_input import accept_recreated, offset_after_loss
+
+_EVENTS_AHEAD = 600_000
+"""How many events, in the whole deployment, may wait in the merges before the sources that run ahead are paused."""
+_MERGE_CAPACITY = 5 * _EVENTS_AHEAD
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """What all of a worker's shards have in common."""
+
+    settings: Settings
+    shards: int
+    cluster: Cluster
+    positions: Mapping[int, ShardCheckpoint]
+
+    @property
+    def sources(self) -> list[TopicPartition]:
+        return [partition for topic in self.settings.kafka.inputs for partition in self.cluster.partitions(topic)]
+
+
+@dataclass
+class Forwarded:
+    """What a shard has taken from its inbox or its merge."""
+
+    events: list[Events] = field(default_factory=list)
+    to_forget: list[list[str]] = field(default_factory=list)
+    """Ids to erase after those events."""
+    work: int = 0
+    """The events that were handled, those that now wait in the merge included."""
+
+
+class ShardInput:
+    def __init__(
+        self, deployment: Deployment, shard: int, position: ShardCheckpoint, reader: Reader, writer: Writer
+    ) -> None:
+        self._deployment, self._settings, self._shard = deployment, deployment.settings, shard
+        self.position, self._reader, self._writer = position, reader, writer
+        self._schema = event_schema(self._settings.input.all_contexts).append(inbox.ARRIVED)
+        self._inbox = TopicPartition(KafkaNames(self._settings.kafka.prefix).inbox, shard)
+        self._all_sources: dict[TopicPartition, str] = {}
+        self._own_sources: dict[TopicPartition, Progress] = {}
+        self._watermarks = Watermarks(shard)
+        self._frontier = NEVER
+        self.router = Router(deployment.shards, self._send)
+        self.merge = TimeMerge(position.cuts, _MERGE_CAPACITY // deployment.shards)
+
+    async def start(self) -> None:
+        needed = self.position.inbox_needed
+        if needed is None:  # a new shard starts where the others did, whatever this worker was told
+            started = (peer for peer in self._deployment.positions.values() if peer.inbox_needed is not None)
+            own_choice = self._settings.worker.start_from_ms
+            self.position.start_from = next((peer.start_from for peer in started), own_choice)
+            needed = await self._deployment.cluster.offset_at(self._inbox, EARLIEST)
+        self._reader.seek(self._inbox, needed)
+        self._start_again_on_new_topics()
+        await self.find_sources()
+
+    async def find_sources(self) -> bool:
+        """Take up this shard's part of the input partitions. True if any is new."""
+        # A broker that has just started may list too few.
+        self._all_sources |= {partition: source_name(partition) for partition in self._deployment.sources}
+        own = (each for each in self._all_sources if each.partition % self._deployment.shards == self._shard)
+        new = [partition for partition in own if partition not in self._own_sources]
+        for partition in new:
+            name = self._all_sources[partition]
+            if name not in self.position.sources:
+                self.position.sources[name] = Progress(await self._first_offset(partition))
+            progress = self._own_sources[partition] = self.position.sources[name]
+            progress.topic_id = progress.topic_id or self._deployment.cluster.topics[partition.topic].id
+            self._reader.seek(partition, progress.offset, progress.epoch)
+        return bool(new)
+
+    async def go_on_after(self, loss: OutOfRangeError) -> None:
+        """Move to the first record that has not been read, if the settings accept the loss."""
+        wanted = self._reader.offset(loss.partition)
+        offset = await offset_after_loss(self._deployment.cluster, loss, wanted, self._settings.worker)
+        await self._reader.drop(loss.partition)
+        self._reader.seek(loss.partition, offset)
+        if progress := self._own_sources.get(loss.partition):
+            progress.offset, progress.epoch = offset, None
+        else:
+            self.position.inbox_read = min(self.position.inbox_read, offset)
+
+    @property
+    def topic_ids(self) -> set[tuple[str, str | None]]:
+        """The topics that this shard reads, each with the id that it had then."""
+        return {(partition.topic, progress.topic_id) for partition, progress in self._own_sources.items()}
+
+    @property
+    def source_count(self) -> int:
+        """In the whole deployment."""
+        return len(self._all_sources)
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether events wait for a slower source."""
+        return bool(self.merge) or self.router.has_unmerged
+
+    @property
+    def has_due(self) -> bool:
+        return bool(self.merge) and self.merge.has_due(self._frontier)
+
+    @property
+    def has_forwarded(self) -> bool:
+        return self._reader.is_ready(self._inbox) or self.has_due
+
+    @property
+    def has_backlog(self) -> bool:
+        reader, partitions = self._reader, (self._inbox, *self._own_sources)
+        behind = (each for each in partitions if reader.is_ready(each) or reader.lag(each) > MAX_BATCH)
+        return any(map(self.may_read, behind)) or self.has_due
+
+    @property
+    def lag(self) -> int:
+        return sum(map(self._reader.lag, (self._inbox, *self._own_sources)))
+
+    def may_read(self, partition: TopicPartition) -> bool:
+        """The slowest source is never paused, so the merges always move on."""
+        if not self.is_waiting or partition == self._inbox or self._own_sources[partition].watermark <= self._frontier:
+            return True
+        return self.router.unmerged(self._all_sources[partition]) < _EVENTS_AHEAD / len(self._all_sources)
+
+    def take_source(self, source: TopicPartition, limit: int) -> list[Message]:
+        messages, progress = self._reader.take(source, limit), self._own_sources[source]
+        progress.offset, progress.epoch = self._reader.offset(source), self._reader.epoch(source)
+        return messages
+
+    def note_times(self, source: TopicPartition, times: Ints) -> None:
+        self._own_sources[source].watermark = watermark_of(times)
+
+    def forward(self, source: TopicPartition, events: Events, in_order: Flags) -> None:
+        self.router.add(self._all_sources[source], events, in_order)
+        self.position.totals.forwarded_events += len(events)
+
+    def take_forwarded(self) -> Forwarded:
+        """About one step's worth."""
+        if self.has_due:
+            events = self.merge.release(self._frontier, self._reader.offset(self._inbox))
+            return Forwarded([events], work=len(events))
+        taken = Forwarded()
+        while taken.work < MAX_BATCH and not taken.to_forget and self._reader.is_ready(self._inbox):
+            messages = self._reader.take(self._inbox, 1)
+            for message, (key, value) in zip(messages, rows_of(messages), strict=True):
+                self._receive(offset_of(message), key, value, taken)
+        return taken
+
+    def move_frontier(self) -> None:
+        if self.is_waiting:
+            self._watermarks.note_positions(self._deployment.positions, self._reader.offset(self._inbox))
+            self._frontier = self._watermarks.frontier(list(self._all_sources.values()))
+            self.router.forget_merged(self._frontier)
+        else:
+            self._watermarks.start_afresh()
+            self._frontier = NEVER
+
+    def settle(self) -> dict[TopicPartition, int]:
+        """Note in the position what is still needed of the inbox. Returns the offsets that show the group's lag."""
+        position, inbox_offset, oldest = self.position, self._reader.offset(self._inbox), self.merge.oldest_offset
+        position.inbox_needed = inbox_offset if oldest is None else oldest
+        position.inbox_read = max(position.inbox_read, inbox_offset)
+        self.merge.forget_cuts_before(position.inbox_needed)
+        position.cuts = self.merge.cuts
+        offsets = {partition: progress.offset for partition, progress in self._own_sources.items()}
+        return offsets | {self._inbox: position.inbox_needed}
+
+    @property
+    def unchecked_time(self) -> int | None:
+        """The time of the newest waiting event, unless an idle check covers it already."""
+        newest = max(self.merge.newest_time, self.router.newest_unmerged_time)
+        return newest if newest > max(self._watermarks.checked_time, self._frontier) else None
+
+    def note_idle_check(self, check: IdleCheck) -> None:
+        self._watermarks.add_check(check)
+
+    def _receive(self, offset: int, key: bytes, value: bytes, taken: Forwarded) -> None:
+        if key.startswith(inbox.MERGE):
+            self.merge.add(offset, events := inbox.unpack(value, self._schema))
+            self._watermarks.note_times(key.removeprefix(inbox.MERGE).decode(), events["timestamp"].to_numpy())
+            taken.work += len(events)
+        elif offset < self.position.inbox_read:
+            return  # read again only to refill the merge
+        elif key == inbox.FORGET:
+            taken.to_forget.append(orjson.loads(value))
+        else:
+            taken.events.append(events := inbox.unpack(value, self._schema))
+            taken.work += len(events)
+
+    def _send(self, shard: int, key: bytes, value: bytes) -> None:
+        self._writer.send(self._inbox.topic, {shard: [(key, value)]})
+
+    def _start_again_on_new_topics(self) -> None:
+        """An offset in a topic that was deleted means nothing in its namesake, all of whose records are unread."""
+        for name, progress in list(self.position.sources.items()):
+            topic, _, index = name.rpartition(":")
+            facts = self._deployment.cluster.topics.get(topic)
+            if facts and progress.topic_id not in (None, facts.id):
+                accept_recreated(topic, self._settings.worker)
+                del self.position.sources[name]
+                if int(index) < facts.partitions:
+                    self.position.sources[name] = Progress(0)
+
+    async def _first_offset(self, partition: TopicPartition) -> int:
+        offset_at = self._deployment.cluster.offset_at
+        if self.position.start_from is None:
+            return await offset_at(partition, EARLIEST)
+        end = await offset_at(partition, LATEST)
+        first = await offset_at(partition, self.position.start_from)
+        return end if first < 0 else first

@@ -1,0 +1,262 @@
+"""The shards of one assignment, read, stepped and committed together in one loop."""
+
+import asyncio
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import Self
+
+import pyarrow as pa
+from kafka import TopicPartition
+
+from trailcast.ingest.decoder import new_id_key
+from trailcast.kernels.arrays import Arrays, Ints
+from trailcast.pipeline import views
+from trailcast.pipeline.batch import MAX_BATCH
+from trailcast.pipeline.outputs import AlertRecord
+from trailcast.pipeline.pipeline import Pipeline
+from trailcast.schemas.events import Events
+from trailcast.schemas.outputs import to_json
+from trailcast.state.rows import ID_KEY, Changes
+from trailcast.state.store import Store
+from trailcast.streams.kafka.admin.topics import KafkaNames
+from trailcast.streams.kafka.changelog.nudges import Nudges
+from trailcast.streams.kafka.changelog.shared_model import SharedModel
+from trailcast.streams.kafka.client.errors import passing_failure
+from trailcast.streams.kafka.client.producer import GroupOffsets
+from trailcast.streams.kafka.client.reader import Reader
+from trailcast.streams.kafka.client.writer import Writer
+from trailcast.streams.kafka.repartition import inbox
+from trailcast.streams.kafka.runtime import totals
+from trailcast.streams.kafka.runtime.batch_assembler import BatchAssembler
+from trailcast.streams.kafka.runtime.shard_input import Deployment, ShardInput
+from trailcast.streams.kafka.runtime.takeover import LEADER, Fences, OwnedShard
+
+log = logging.getLogger(__name__)
+
+_BACKLOG_COMMIT_SECONDS = 1.0
+_LAG_REPORT_SECONDS = 2.0
+_TOPIC_CHECK_SECONDS = 1.0
+_IDLE_SECONDS, _MERGE_SECONDS = 0.25, 0.01
+"""How often a task with nothing to read looks up: when it is idle, and when it waits for other shards."""
+
+
+class Task:
+    """After a failure, neither it nor the model may be used again: both hold what was never committed."""
+
+    def __init__(self, deployment: Deployment, shared: SharedModel, recent_alerts: deque[bytes]) -> None:
+        self._deployment, self._shared, self._recent_alerts = deployment, shared, recent_alerts
+        self._settings, self._names = deployment.settings, KafkaNames(deployment.settings.kafka.prefix)
+        self._reader = Reader(deployment.cluster)
+        ids = self._names.new_writer_ids()
+        self._writer = Writer(self._settings, deployment.cluster, ids, check_ownership=self._check_ownership)
+        self._fences = Fences(deployment)
+        self._assembler = BatchAssembler(deployment, self._reader, self._writer)
+        self._pipeline = Pipeline(shared.model, deployment.shards)
+        self._shards: dict[int, OwnedShard] = {}
+        self._predecessor: Sequence[str] = ()
+        """The writer's ids of the task whose memory this one has."""
+        self._committing = asyncio.Lock()
+        self._last_commit: asyncio.Task[None] | None = None
+        self._alerts: list[AlertRecord] = []
+        self._committed_alerts: list[AlertRecord] = []
+        """Those of the transaction that is being committed."""
+        self._has_changes, self._nudges = False, Nudges()
+        self._reported_offsets: Mapping[TopicPartition, int] = {}
+        self._offsets: Mapping[TopicPartition, int] = {}
+        self._committed_at = self._reported_at = -math.inf
+        self._active_at: dict[int | None, float] = {None: time.monotonic()}
+        """When the loop, and each shard that is recovering, last got anywhere."""
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as clients:
+            await clients.enter_async_context(self._writer)
+            await clients.enter_async_context(self._reader)
+            self._clients = clients.pop_all()
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
+        await self._clients.__aexit__(kind, error, None)
+
+    @property
+    def inputs(self) -> Mapping[int, ShardInput]:
+        """Of the shards that run."""
+        return self._assembler.inputs
+
+    @property
+    def silence(self) -> float:
+        """The longest that any part has gone without progress, in seconds."""
+        return max(time.monotonic() - min(self._active_at.values()), self._reader.silence)
+
+    def succeed(self, last: "Task", shards: frozenset[int]) -> None:
+        """Take on what a task that has ended well holds in memory for these shards."""
+        self._pipeline, self._predecessor = last._pipeline, last._writer.ids
+        self._pipeline.remove_shards(remember=shards.intersection(last._shards))
+
+    async def add_shard(self, index: int, store: Store) -> None:
+        """Take a shard over, while those that are here already go on."""
+        self._note_activity(index)
+        shard = OwnedShard(self._deployment, self._shared, index, store)
+        await shard.take_over(self._writer, self._fences, partial(self._note_activity, index))
+        shard_input = ShardInput(self._deployment, index, shard.position, self._reader, self._writer)
+        await shard_input.start()
+        async with self._committing:
+            if shard.last_writers != self._predecessor:
+                self._pipeline.clear_memory(index)
+            self._pipeline.add_shard(index, store)
+            if (id_key := self._shared.id_key) is None:
+                id_key = new_id_key()
+                self._pipeline.shards[LEADER].keep([(ID_KEY, id_key)])
+            self._assembler.add(index, shard_input, id_key)
+            self._shards[index], self._has_changes = shard, True
+        del self._active_at[index]
+
+    async def run(self, stop: asyncio.Event, deliver: Callable[["Task"], Awaitable[None]]) -> None:
+        """Work until told to stop, then commit. `deliver` has the agent call `process`."""
+        async with asyncio.TaskGroup() as commits:
+            duties = [
+                commits.create_task(each) for each in (self._assembler.watch_idle_sources(), self._watch_topics())
+            ]
+            while not stop.is_set():
+                self._note_activity()
+                await self._read(deliver)
+                if self._is_commit_due():
+                    await self._commit(commits)
+            if self._shards:
+                await self._commit(commits, final=True)
+            for duty in duties:
+                duty.cancel()
+
+    def process(self) -> None:
+        """Predict what has been fetched, and put the outputs in the open transaction."""
+        self._has_changes = True
+        for events, shards in self._assembler.take(self._forget):
+            for start in range(0, len(events), MAX_BATCH):
+                self._predict(events[start : start + MAX_BATCH], shards[start : start + MAX_BATCH])
+
+    @asynccontextmanager
+    async def pipeline(self) -> AsyncIterator[Pipeline]:
+        """The pipeline, when it may be stepped or read. Do not await while you hold it."""
+        async with self._committing:
+            yield self._pipeline
+
+    async def adopt(self, name: str, fitted: Arrays) -> None:
+        """Use the result of a refit, and pass it to the other workers with the next commit."""
+        async with self.pipeline() as pipeline:
+            pipeline.adopt(name, fitted)
+            self._has_changes = True
+
+    async def publish_contexts(self) -> None:
+        async with self.pipeline() as pipeline:
+            self._writer.send(self._names.contexts, {0: [(None, to_json(views.contexts_of(pipeline.model)))]})
+            self._has_changes = True
+
+    async def _read(self, deliver: Callable[["Task"], Awaitable[None]]) -> None:
+        assembler = self._assembler
+        if await assembler.find_sources() or (self._nudges.is_due and self._shards):
+            self._has_changes = True
+        if await assembler.fill(0 if assembler.has_work else self._time_to_wait()):
+            self._has_changes = True
+        if assembler.has_work:
+            read_again_at = time.monotonic() + self._settings.worker.linger_ms / 1000
+            await deliver(self)
+            await self._writer.flush()
+            if not assembler.has_backlog:
+                self._writer.hurry()
+            await asyncio.sleep(0 if assembler.has_backlog else read_again_at - time.monotonic())
+
+    async def _commit(self, commits: asyncio.TaskGroup, *, final: bool = False) -> None:
+        """The steps are those of docs/exactness.md. The last two run beside the next reads."""
+        if self._last_commit:
+            await self._last_commit
+        async with self._committing:
+            # 1. Forward the events that belong to other shards.
+            self._offsets = await self._assembler.settle()
+            # 2. Add each shard's changes and its position, and end the transaction.
+            changes = self._pipeline.checkpoint(final)
+            for index, shard in self._shards.items():
+                shard.add_position(changes[index])
+            self._nudges.add_if_due(changes.values())
+            self._writer.send_changes(changes)
+            committed = self._writer.commit(self._offsets_to_report(final), self._assembler.check_topic_ids)
+            self._last_commit = commits.create_task(self._complete(committed, changes))
+            self._alerts, self._committed_alerts = [], self._alerts
+            self._has_changes, self._committed_at = False, time.monotonic()
+            if self._pipeline.relies_on(changes):
+                await self._last_commit
+
+    async def _complete(self, committed: Awaitable[None], changes: Mapping[int, Changes]) -> None:
+        # 3. Once the broker has every record, commit.
+        await committed
+        # 4. Write the same changes to RocksDB.
+        for index, each in changes.items():
+            self._shards[index].write(each, self._writer)
+        self._recent_alerts.extend(alert.value for alert in self._committed_alerts)
+
+    async def _watch_topics(self) -> None:
+        while True:
+            await asyncio.sleep(_TOPIC_CHECK_SECONDS)
+            await self._assembler.check_topic_ids()
+
+    async def _check_ownership(self) -> None:
+        """Raise if the changelogs name another writer for one of the shards."""
+        await self._shared.catch_up(shards := list(self._shards))
+        if lost := [index for index in shards if self._shared.positions[index].writers != self._writer.ids]:
+            raise passing_failure(f"shard {lost[0]} has been taken over")
+
+    def _offsets_to_report(self, final: bool) -> GroupOffsets | None:
+        if not final and time.monotonic() - self._reported_at < _LAG_REPORT_SECONDS:
+            return None
+        self._reported_offsets, self._reported_at = self._offsets, time.monotonic()
+        return GroupOffsets(self._offsets, self._reader.group_metadata)
+
+    def _commit_time(self) -> float:
+        if self._has_changes:
+            interval = self._settings.worker.commit_interval_ms / 1000
+            return self._committed_at + (
+                max(interval, _BACKLOG_COMMIT_SECONDS) if self._assembler.has_backlog else interval
+            )
+        return self._reported_at + _LAG_REPORT_SECONDS if self._offsets != self._reported_offsets else math.inf
+
+    def _is_commit_due(self) -> bool:
+        return time.monotonic() >= self._commit_time() or self._pipeline.needs_checkpoint
+
+    def _time_to_wait(self) -> float:
+        is_waiting = any(shard_input.is_waiting for shard_input in self.inputs.values())
+        return min(self._commit_time() - time.monotonic(), _MERGE_SECONDS if is_waiting else _IDLE_SECONDS)
+
+    def _predict(self, events: Events, shards: Ints) -> None:
+        now = time.time_ns() // 1_000_000
+        outputs = self._pipeline.step(events, shards, now)
+        self._writer.send_keyed(self._names.predictions, outputs.keys, outputs.predictions)
+        totals.add_dispositions(self._assembler.totals, shards, outputs.dispositions)
+        if outputs.alerts:
+            self._send_alerts(outputs.alerts, events, shards, now)
+
+    def _send_alerts(self, alerts: list[AlertRecord], events: Events, shards: Ints, now: int) -> None:
+        """An alert starts a campaign, which is wrong for what happened long ago."""
+        arrived, fresh = events[inbox.ARRIVED.name].to_numpy(), []
+        for alert in alerts:
+            counted = self._assembler.totals[shards[alert.row]]
+            if 0 <= arrived[alert.row] < now - self._settings.worker.alert_max_age_minutes * 60_000:
+                counted.withheld_alerts += 1
+            else:
+                counted.alerts += 1
+                fresh.append(alert)
+        keys, values = [alert.key for alert in fresh], [alert.value for alert in fresh]
+        self._writer.send_keyed(self._names.drift, pa.array(keys, pa.binary()), pa.array(values, pa.binary()))
+        self._alerts += fresh
+
+    def _forget(self, shard: int, ids: list[str]) -> None:
+        erased = self._pipeline.forget(shard, ids, time.time_ns() // 1_000_000)
+        self._alerts, self._committed_alerts = [], []
+        self._recent_alerts.clear()
+        self._nudges = Nudges()
+        log.info("forgetting users", extra={"shard": shard, "asked": len(ids), "erased": erased})
+
+    def _note_activity(self, part: int | None = None) -> None:
+        self._active_at[part] = time.monotonic()

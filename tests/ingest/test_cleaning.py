@@ -1,0 +1,183 @@
+import logging
+import random
+import re
+import tomllib
+from datetime import UTC, datetime, timedelta, timezone
+from pathlib import Path
+
+import pytest
+from mmdb_writer import MMDBWriter
+from netaddr import IPSet
+from pydantic import ValidationError
+
+from tests.input_support import NOON, PHONE, RECORD_TIME, column, decode, event_of, log_line, native, segment
+from trailcast.config.input import InputSettings
+from trailcast.errors import TrailcastError
+
+
+def action_of(url, **settings):
+    return event_of(segment(properties={"url": url}), **settings)["action"]
+
+
+@pytest.mark.parametrize(
+    ("url", "action"),
+    [
+        ("/a/b/?q=1#top", "/a/b"),
+        ("//a//b", "/a/b"),
+        ("https://user:secret@A.example:443", "a.example/"),
+        ("b.example:8080/a", "b.example:8080/a"),
+        ("/caf%C3%A9;jsessionid=9", "/café"),
+        ("/order/3f2504e0-4f89-11d3-9a0c-0305e82c3301/items/7.html", "/order/:id/items/:id.html"),
+        ("/reset/k3Jd92xLq0Pz/ann@mail.example", "/reset/:id/:id"),
+        ("/dp/SKU-10442/5d41402abc4b2a76", "/dp/:id/:id"),
+        ("/v2/top-10-hats/iphone15/facade", "/v2/top-10-hats/iphone15/facade"),
+        ("/a?" + "q" * 5000, "/a"),
+    ],
+)
+def test_actions_from_urls(url, action):
+    assert action_of(url) == action
+
+
+def test_url_rules_override_the_grouping():
+    rules = {"/blog/.+": "/blog/:post", r"/year/(\d+)": r"/year/\1", r"a\.example/x": "/y"}
+    urls = ["/blog/hello", "/year/2026", "https://a.example/x", "https://b.example/x", "/item/1"]
+    actions = ["/blog/:post", "/year/2026", "a.example/y", "b.example/x", "/item/:id"]
+    assert [action_of(url, url_rules=rules) for url in urls] == actions
+
+
+def test_exact_urls_can_be_fetched():
+    assert action_of("https://a.example/p/1/?size=2#top", exact_urls=True) == "https://a.example/p/1/?size=2"
+
+
+def test_accents_have_one_spelling():
+    assert column(decode(native(action="caf\u00e9"), native(action="cafe\u0301")), "action") == ["caf\u00e9"] * 2
+
+
+def test_topics_come_from_the_event_then_the_hierarchy_then_the_action():
+    topics = {"wear/hats": ["/product/88*", "A13"], "wear": "/product/*"}
+    records = [native(action="A13", topic="sale"), native(action="A13"), segment(), native(action="/product"), native()]
+    assert column(decode(*records, topics=topics), "topic") == ["sale", "wear/hats", "wear/hats", "wear", "home"]
+    assert event_of(segment(), topics=topics, topic_depth=1)["topic"] == "wear"
+
+
+@pytest.mark.parametrize(("others", "warned"), [(50, True), (300, False)])
+def test_warns_when_nearly_all_events_share_a_topic(caplog, others, warned):
+    with caplog.at_level(logging.WARNING):
+        decode(*[native(topic="shop")] * 1000, *(native(topic=index) for index in range(others)))
+    assert ("share one topic" in caplog.text) == warned
+
+
+@pytest.mark.parametrize("nobody", ["undefined", "null", "NULL", "", " ", "None", "[object Object]", None, "tbd"])
+def test_placeholder_ids_never_merge_people(nobody):
+    records = [native(user_id=nobody, anonymous_id="b"), native(anonymous_id=nobody, session_id=nobody)]
+    result = decode(*records, native(user_id=nobody, ip="203.0.113.9"), placeholder_ids=["tbd"])
+    ids = [(event["visitor"], event["user_id"], event["session_id"]) for event in result.events]
+    assert ids == [("b", None, None), ("ann", "ann", None)]
+    assert result.rejects == {"missing_user": 1}
+
+
+def test_an_id_from_an_address_is_a_keyed_hash():
+    def visitor(line=log_line(), **options):  # noqa: B008
+        return event_of(line, **options)["visitor"]
+
+    assert visitor() == visitor()
+    others = [visitor(id_key=b"other"), visitor(log_line(client="203.0.113.10")), visitor(log_line(agent=PHONE))]
+    assert len({visitor(), visitor(id_key=None), visitor(id_key=None), *others}) == 6
+    assert visitor(id_key=b"one", id_secret="s" * 16) == visitor(id_key=b"two", id_secret="s" * 16)
+
+
+@pytest.mark.parametrize("field", ["ip", "user_id"])
+def test_a_mapped_address_never_leaves_the_decoder(field):
+    event = event_of({"client": "203.0.113.9", "action": "home"}, fields={field: "client"})
+    assert event["visitor"].startswith("ip-")
+    assert "203.0" not in str(event)
+
+
+def test_countries_and_continents():
+    result = decode(*(native(country=name) for name in ("pl", "NA", "USA", "United Kingdom", "Narnia", "(not set)")))
+    assert column(result, "context:country") == ["PL", "NA", "US", "GB", "Narnia", None]
+    assert column(result, "context:continent") == ["Europe", "Africa", "North America", "Europe", None, None]
+
+
+def test_geography_from_a_maxmind_database(tmp_path):
+    writer = MMDBWriter()
+    writer.insert_network(IPSet(["203.0.113.0/24"]), {"country": {"iso_code": "BR"}})
+    writer.to_db_file(str(tmp_path / "countries.mmdb"))
+    records = [native(ip=ip) for ip in ("203.0.113.9", "198.51.100.1", "2001:db8::1", "junk", None)]
+    result = decode(*records, native(ip="203.0.113.9", country="PL"), geoip_database=tmp_path / "countries.mmdb")
+    assert column(result, "context:continent") == ["South America", None, None, None, None, "Europe"]
+    assert "203.0" not in str(result.events)
+
+
+def test_a_file_that_is_no_database():
+    with pytest.raises(TrailcastError, match="geoip_database"):
+        decode(native(), geoip_database=__file__)
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        *(NOON // 1000, NOON, NOON * 1000, NOON * 1_000_000, NOON / 1000, str(NOON), "20260304120000"),
+        *("2026-03-04T12:00:00Z", "2026-03-04T12:00", "2026-03-04 13:30:00.000+01:30", "2026-03-04 12:00:00 UTC"),
+        *("2026/03/04 12:00:00", "04.03.2026 12:00", "Wed, 04 Mar 2026 12:00:00 GMT", "Mar 4, 2026 12:00 PM"),
+    ],
+)
+def test_spellings_of_noon(time):
+    assert event_of(native(timestamp=time))["timestamp"] == NOON
+
+
+@pytest.mark.parametrize("time", ["03/04/2026 12:00", "1.77263E+12", "2026-02-30T00:00:00Z", -5, "soon", True, 1e30])
+def test_a_time_is_never_guessed(time):
+    assert decode(native(timestamp=time)).rejects == {"bad_timestamp": 1}
+
+
+def test_settings_resolve_a_time():
+    settings = {"time_format": "%d/%m/%Y %H:%M", "timezone": "Europe/Warsaw"}
+    records = [native(timestamp=time) for time in ("04/03/2026 13:00", "2026-03-04 13:00", "2026-03-04T12:00Z", NOON)]
+    assert column(decode(*records, **settings), "timestamp") == [NOON] * 4
+    assert event_of(native(timestamp="2026-03-04 13:00:00"), timezone="Europe/Warsaw")["timestamp"] == NOON
+
+
+def test_the_time_defaults_to_the_kafka_record_s():
+    event = event_of(native(timestamp=None))
+    assert (event["timestamp"], event["stated_time"]) == (RECORD_TIME, 0)
+
+
+def test_times_are_read_alike_in_bulk_and_mixed():
+    def moment(time, zone=UTC):
+        return (datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=time)).astimezone(zone)
+
+    spellings = [
+        lambda time: time,
+        lambda time: str(time * 1000 + 999),
+        lambda time: f"{time // 1000}.{time % 1000:03}",
+        lambda time: moment(time, timezone(timedelta(hours=-7))).isoformat(),
+        lambda time: f"{moment(time):%Y-%m-%d %H:%M:%S.%f}",
+        lambda time: f"{moment(time):%Y-%m-%dT%H:%M:%S.%f}999Z",
+    ]
+    chance = random.Random(1)
+    times = [chance.randrange(10**11, 10**13) for _ in range(300)]
+    for chosen in [*([spelling] for spelling in spellings), spellings]:
+        assert column(decode(*(native(timestamp=chance.choice(chosen)(time)) for time in times)), "timestamp") == times
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"fields": {"usr": "a"}}, "no field 'usr'"),
+        ({"sources": {"a": {"fields": {"usr": "a"}}}}, "no field 'usr'"),
+        ({"events": {"Joined": "signup"}}, "'signup' is not one of"),
+        ({"contexts": ["gender"]}, "is personal"),
+        ({"url_rules": {"/a": r"\1"}}, "url_rules"),
+        ({"encoding": "klingon"}, "no text encoding"),
+    ],
+)
+def test_mistaken_settings(settings, message):
+    with pytest.raises(ValidationError, match=message):
+        InputSettings(**settings)
+
+
+def test_the_manual_s_settings_are_valid():
+    manual = (Path(__file__).parents[2] / "docs" / "input.md").read_text()
+    examples = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
+    assert len([InputSettings(**tomllib.loads(example)["input"]) for example in examples]) >= 4
