@@ -1,22 +1,25 @@
 """Made-up visitors, and a way to run the drift detector over them with refits, as the pipeline does."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
-from trailcast.config.drift import DriftSettings
-from trailcast.config.input import STANDARD_BEHAVIOURS
+from trailcast.config import Settings
 from trailcast.kernels.keys import key_of, keys_of
 from trailcast.models.clicks import Clicks
-from trailcast.models.drift.detector import DriftDetector
-from trailcast.sessions.visitor import VISITOR
+from trailcast.models.component import Batch
+from trailcast.models.drift.detector import SCORE, DriftDetector
+from trailcast.models.site import Site
+from trailcast.pipeline.components import user_layout
 
 
 def detector(**settings):
-    return DriftDetector(DriftSettings(**settings), STANDARD_BEHAVIOURS)
+    return DriftDetector(Site(Settings(drift=settings)))
 
 
 def new_users(count=1):
-    return np.zeros(count, VISITOR)["interests"]
+    return np.zeros(count, user_layout().dtype)["drift"]
 
 
 def clicks(topics, user=0, pause=10, behaviour=0, navigation=True, teaches=True, region=0, age=np.nan, start=0):
@@ -30,6 +33,7 @@ def clicks(topics, user=0, pause=10, behaviour=0, navigation=True, teaches=True,
     categories[:, 0], numbers[:, 0] = region, age
     return Clicks(
         column(user, np.int64),
+        *np.zeros((3, count), np.int64),
         start + 60_000 * np.arange(count),
         column(pause, np.float32),
         column(0, np.int64),
@@ -55,14 +59,24 @@ def crowd(users, events, seed=0):
     return clicks([f"t{topic}" for topic in topics], user, pause=random.exponential(20, len(user)))
 
 
+class Drift(NamedTuple):
+    scores: np.ndarray
+    alerts: list
+
+
+def step(model, stream, users):
+    model.step(batch := Batch(stream, steps=None), users)
+    return Drift(batch.scores[SCORE], batch.alerts)
+
+
 def run(model, users, stream, cuts=(), refits=()):
     """The scores, and the alerts with their rows in the whole stream."""
     scores, alerts, start = [], [], 0
     for end in sorted({*cuts, *refits, len(stream.user)}):
-        drift = model.step(part(stream, start, end), users)
+        drift = step(model, part(stream, start, end), users)
         scores.append(drift.scores)
         alerts += [alert._replace(row=alert.row + start) for alert in drift.alerts]
-        if end in refits and (job := model.refit_job()):
+        if end in refits and (job := model.refit()):
             model.adopt(job())
         start = end
     return np.concatenate(scores), alerts

@@ -14,15 +14,16 @@ class Site:
 
     def __init__(self, predictor, context="none", top=10):
         self.model = Model(Settings(model={"predictor": predictor, "context": context, "top": top}))
+        self.top = top
 
     def learn(self, sessions, category=None, record_changes=None):
         actions = pa.array([action for session in sessions for action in session])
-        self.model.names.intern(keys_of(actions), actions)
-        return self.model.predict(steps_of(sessions, category, moved=True), record_changes)
+        self.model.site.names.intern(keys_of(actions), actions)
+        return self.model.next_action.predict(steps_of(sessions, category, moved=True), self.top, record_changes)
 
     def predict(self, path, category=None):
-        top_k = self.model.predict(steps_of([path], category, moved=False))
-        names = self.model.names.decode(top_k.actions[-1]).to_pylist()
+        top_k = self.model.next_action.predict(steps_of([path], category, moved=False), self.top)
+        names = self.model.site.names.decode(top_k.actions[-1]).to_pylist()
         return {name: chance for name, chance in zip(names, top_k.probabilities[-1].tolist(), strict=True) if name}
 
 

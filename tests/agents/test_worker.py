@@ -222,7 +222,9 @@ def test_a_refit_that_overruns_is_given_up_and_the_next_succeeds(deployment):
     clicks = shop_clicks(3000)
     deployment.produce(clicks[:1000])
     revisions = len(deployment.read("contexts", 1))
-    (refitter,) = psutil.Process(worker.process.pid).children()
+    (refitter,) = [
+        child for child in psutil.Process(worker.process.pid).children() if "spawn_main" in str(child.cmdline())
+    ]
     refitter.suspend()
     deployment.produce(clicks[1000:2000])
     deployment.read("predictions", 2000)
@@ -231,6 +233,10 @@ def test_a_refit_that_overruns_is_given_up_and_the_next_succeeds(deployment):
     wait_until(lambda: deployment.read("contexts", revisions + 1)[-1]["events"] == 3000)
     assert worker.log.read_text().count("refit_limit_seconds") == 1
     assert not refitter.is_running()
+
+    children = psutil.Process(worker.process.pid).children()
+    worker.kill()
+    wait_until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children), patience=30)
 
 
 def test_a_real_catalogue_is_answered_in_full_while_refits_go_on(deployment, shared_data):

@@ -22,14 +22,16 @@ print(ask())
 OUT_OF_BOUNDS = """
 import numpy as np
 from trailcast.kernels.compiling import compiled
-from trailcast.kernels.lanes import WIDTH, load, total
+from trailcast.kernels.lanes import operations_for, total
+
+_, load, _ = operations_for(32)
 
 @compiled
 def read(rows):
     return total(load(rows[:1], 1))
 
 def ask():
-    return int(read(np.ones((2, WIDTH), np.float32)))
+    return int(read(np.ones((2, 32), np.float32)))
 """
 
 

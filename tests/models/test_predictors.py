@@ -49,9 +49,11 @@ def test_its_changes_and_what_it_learned_rebuild_it(predictor):
     site, copy, log = Site(predictor), Site(predictor), []
     site.learn(random_sessions(2, 150), record_changes=lambda changes: log.append(changes.copy()))
     for change in np.concatenate(log):
-        copy.model.counts.absorb(CountChanges(*(np.array([change[name]]) for name in CountChanges._fields)), new=True)
-    copy.model.names = site.model.names
-    copy.model.predictor.restore(site.model.predictor.learned())
+        copy.model.site.counts.absorb(
+            CountChanges(*(np.array([change[name]]) for name in CountChanges._fields)), new=True
+        )
+    copy.model.site.names = site.model.site.names
+    copy.model.next_action.restore(site.model.next_action.checkpoint())
     for path in ("a", "cb", "abca"):
         assert copy.predict(path) == pytest.approx(site.predict(path), abs=1e-3)
 

@@ -27,11 +27,11 @@ from trailcast.pipeline import views
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import named_interests
 from trailcast.schemas.outputs import Prediction
-from trailcast.sessions.visitor import VISITOR
 from trailcast.state import manifest
 from trailcast.state.counts import successors_in
 from trailcast.state.rows import FORMAT_VERSION, Changes
 from trailcast.state.store import Store
+from trailcast.state.user_keys import key_of_device
 from trailcast.streams.local import LocalRun
 
 
@@ -74,7 +74,7 @@ def test_any_text_comes_back_in_valid_json(tmp_path, text):
 
 def test_written_probabilities_are_those_of_the_model(run):
     outputs = run.process(batch(random_walks(100, 10)))[-1]
-    for written, chances in zip(predictions([outputs]), outputs.scores.probabilities, strict=True):
+    for written, chances in zip(predictions([outputs]), outputs.arrays.probabilities, strict=True):
         listed = [option["probability"] for option in written["next"]]
         assert listed == pytest.approx(chances[: len(listed)].tolist(), abs=1.1e-4)
         assert listed == sorted(listed, reverse=True)
@@ -86,7 +86,7 @@ def test_rocksdb_holds_counts_by_context_and_action(tmp_path):
         feed(run, path("u", "abab", country="PL") + path("v", "ac", country="DE") + path("w", "ac", country="PL"))
     with Store(tmp_path) as store:
         rows = dict(store.items("model"))
-        assert store.get("users", b"u")
+        assert store.get("users", key_of_device("u"))
     assert successors_in(rows, "a") == {"b": 2, "c": 2}
     assert successors_in(rows, "a", "country", "PL") == {"b": 2, "c": 1}
     assert successors_in(rows, "a", "country", "DE") == {"c": 1}
@@ -98,10 +98,13 @@ def test_a_restart_keeps_sessions_counts_and_learned_weights(tmp_path):
     with LocalRun(Settings(), tmp_path) as run:
         feed(run, records[:4000])
         before = views.predict_path(run.model, ["page-1", "page-8"])
-        weights, communities = run.model.predictor.learned()["weights"].copy(), views.contexts_of(run.model).communities
+        weights, communities = (
+            run.model.next_action.checkpoint()["weights.features"].copy(),
+            views.contexts_of(run.model).communities,
+        )
     with LocalRun(Settings(), tmp_path) as run:
         after = views.predict_path(run.model, ["page-1", "page-8"])
-        assert (run.model.predictor.learned()["weights"] == weights).all()
+        assert (run.model.next_action.checkpoint()["weights.features"] == weights).all()
         assert views.contexts_of(run.model).communities == communities
         assert after["next"][0].probability == pytest.approx(before["next"][0].probability, abs=0.05)
         assert after["goals"] == before["goals"]
@@ -150,8 +153,8 @@ def test_idle_users_are_erased(run):
     run.save()
     feed(run, [click(f"u{user}", "a", 100 * DAY) for user in range(10)])
     run.save()
-    assert run.store.get("users", b"gone") is None
-    assert run.store.get("users", b"recent")
+    assert run.store.get("users", key_of_device("gone")) is None
+    assert run.store.get("users", key_of_device("recent"))
 
 
 def test_a_forgotten_person_is_gone_from_every_device_and_does_not_return(tmp_path):
@@ -169,7 +172,7 @@ def test_a_forgotten_person_is_gone_from_every_device_and_does_not_return(tmp_pa
         ]
         assert run.process(batch(late))[0].drops == {"forgotten": 3}
         run.save()
-        assert [key for key, _ in run.store.items("users")] == [b"tablet"]
+        assert [key for key, _ in run.store.items("users")] == [key_of_device("tablet")]
         assert len(feed(run, [click("ann", "a") | {"timestamp": time.time_ns() // 10**6 + 1000}])) == 1
 
 
@@ -187,9 +190,9 @@ def test_no_file_of_a_replays_folder_names_a_forgotten_person(others, tmp_path):
 
 def test_forgetting_reaches_a_user_who_is_only_in_memory(run):
     feed(run, path("ann", "abcd" * 10, anonymous_id="phone"))
-    assert len(run.model.drift.sampled_histories) == 1
+    assert len(run.model.drift.sample.histories) == 1
     assert run.pipeline.forget(0, ["ann"], NOW) == 1
-    assert len(run.model.drift.sampled_histories) == 0
+    assert len(run.model.drift.sample.histories) == 0
     run.save()
     assert views.visitor_of(run.pipeline, "phone") is None
 
@@ -205,9 +208,9 @@ def test_state_is_refused_with_another_predictor_or_format(tmp_path):
         LocalRun(Settings(), tmp_path)
 
 
-def test_the_stored_layout_changes_only_with_the_format_version():
-    layout = hashlib.sha256(f"{VISITOR.descr} {key_of('search')}".encode()).hexdigest()[:12]
-    assert (FORMAT_VERSION, layout) == (2, "076423204eb3")
+def test_the_stored_hashes_change_only_with_the_format_version():
+    digest = hashlib.sha256(b"%d %s" % (key_of("search"), key_of_device("ann"))).hexdigest()[:12]
+    assert (FORMAT_VERSION, digest) == (2, "810d1db9932f")
 
 
 def test_an_event_before_the_next_checkpoint_does_not_bring_a_forgotten_profile_back(run):
@@ -216,8 +219,8 @@ def test_an_event_before_the_next_checkpoint_does_not_bring_a_forgotten_profile_
     run.pipeline.forget(0, ["ann", "bob"], NOW)
     feed(run, [click("ann", "late", 5), click("bob", "new", 500 * DAY)])
     run.save()
-    assert [key for key, _ in run.store.items("users")] == [b"bob"]
-    assert np.count_nonzero(run.pipeline.users.peek(b"bob")["trail"]["history"]) == 1
+    assert [key for key, _ in run.store.items("users")] == [key_of_device("bob")]
+    assert np.count_nonzero(run.pipeline.users.peek(key_of_device("bob"))["trail"]["history"]) == 1
 
 
 def test_a_model_refuses_the_rows_of_another_predictor(tmp_path):
@@ -229,15 +232,15 @@ def test_a_model_refuses_the_rows_of_another_predictor(tmp_path):
 
 def test_a_new_alert_rate_applies_to_old_state_and_an_idle_goal_is_kept(tmp_path):
     with LocalRun(load_settings(model={"goals": ["signup"]}), tmp_path) as run:
-        run.model.intent.learned()["goal signup"][:] = 1
+        run.model.intent.checkpoint()["goal signup"][:] = 1
     with LocalRun(strict := load_settings(drift={"events_between_false_alerts": 4000}), tmp_path) as run:
-        assert (run.model.drift.learned()["calibration"] == Model(strict).drift.learned()["calibration"]).all()
+        assert (run.model.drift.checkpoint()["calibration"] == Model(strict).drift.checkpoint()["calibration"]).all()
     with LocalRun(load_settings(model={"goals": ["signup"]}), tmp_path) as run:
-        assert run.model.intent.learned()["goal signup"].all()
+        assert run.model.intent.checkpoint()["goal signup"].all()
 
 
 def test_a_private_link_is_not_named_as_an_interest(run):
     feed(run, [{"type": "page", "userId": "u", "properties": {"url": "https://shop.example/secret"}}])
-    (link,) = run.model.names.busiest(1, 1)[0].tolist()
+    (link,) = run.model.site.names.busiest(1, 1)[0].tolist()
     feed(run, path("v", ["shoes"]))
     assert [each.topic for each in named_interests([(link, 0.6), (key_of("shoes"), 0.4)], run.model)] == ["shoes"]

@@ -1,18 +1,20 @@
 import random
-import zlib
 from contextlib import ExitStack
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from tests.pipeline_support import DAY, NOW, batch, click, counts_in, feed, path, random_walks, true_counts
 from trailcast.config import Settings
+from trailcast.kernels.partitioner import shard_of
 from trailcast.pipeline import views
 from trailcast.pipeline.model import MissedChanges, Model
 from trailcast.pipeline.pipeline import Pipeline
 from trailcast.state import journal, seed
 from trailcast.state.rows import MAX_VALUE_BYTES
 from trailcast.state.store import Store
+from trailcast.state.user_keys import from_bytes
 from trailcast.streams.local import LocalRun
 
 
@@ -27,13 +29,13 @@ def open_shards(stores, count=1):
 def step(pipeline, records, count=1):
     """Predict those that belong to the pipeline's shards."""
     events = batch(records)
-    shards = shard_of(events["visitor"], count)
+    shards = shard_of(events["visitor"], count).astype(np.int64)
     is_own = np.isin(shards, list(pipeline.shards))
     return pipeline.step(events.filter(is_own), shards[is_own], NOW)
 
 
-def shard_of(visitors, count):
-    return np.array([zlib.crc32(visitor.encode()) % count for visitor in visitors.to_pylist()])
+def shard_of_user(name, count):
+    return int(shard_of(pa.array([name]), count)[0])
 
 
 def first_order(model, action):
@@ -115,13 +117,13 @@ def test_shards_may_be_grouped_anew_after_any_checkpoint(tmp_path):
                         stores[index].write(changes)
         assert counts_in(*stores) == true_counts(records)
         for index, store in enumerate(stores):
-            assert {zlib.crc32(key) % 4 for key, _ in store.items("users")} == {index}
+            assert set(from_bytes([key for key, _ in store.items("users")])["kafka_hash"] % 4) == {index}
             assert any(store.items("model", b"counts/"))
 
 
 def test_shards_that_share_a_pipeline_keep_their_own_clocks_and_erasures(tmp_path):
     names = [f"user-{number}" for number in range(40)]
-    ahead, behind = ([name for name in names if zlib.crc32(name.encode()) % 2 == shard] for shard in range(2))
+    ahead, behind = ([name for name in names if shard_of_user(name, 2) == shard] for shard in range(2))
     with Store(tmp_path / "0") as first, Store(tmp_path / "1") as second:
         pipeline = open_shards({0: first, 1: second}, 2)
         step(pipeline, [click(name, "a", -200 * DAY) for name in behind] + [click(name, "a") for name in ahead], 2)
@@ -132,7 +134,7 @@ def test_shards_that_share_a_pipeline_keep_their_own_clocks_and_erasures(tmp_pat
 
 
 def users_of(shard, count):
-    return [name for number in range(99) if zlib.crc32((name := f"user-{number}").encode()) % 2 == shard][:count]
+    return [name for number in range(99) if shard_of_user(name := f"user-{number}", 2) == shard][:count]
 
 
 def worker_on(shard, stores):
@@ -160,11 +162,11 @@ def test_no_worker_brings_a_forgotten_history_back_into_the_drift_sample(tmp_pat
             worker.forget(shard, [ann], NOW)
             step(worker, path(cy, "ab"), 2)
             save(worker, stores)
-        assert len(other.model.drift.sampled_histories) == 0
-        assert worker_on(0, stores).model.drift.sampled_histories["length"].tolist() == [36]
+        assert len(other.model.drift.sample.histories) == 0
+        assert worker_on(0, stores).model.drift.sample.histories["length"].tolist() == [36]
 
         owner.remove_shards(remember=())
-        assert len(owner.model.drift.sampled_histories) == 0
+        assert len(owner.model.drift.sample.histories) == 0
 
 
 def test_a_new_worker_takes_the_weights_that_have_learned_most_and_counts_all_events(tmp_path):
@@ -178,7 +180,7 @@ def test_a_new_worker_takes_the_weights_that_have_learned_most_and_counts_all_ev
         step(quiet, path(cy, "ab"), 2)
         save(quiet, stores)
         fresh = worker_on(0, stores).model
-    assert fresh.predictor.learned()["steps_seen"] == busy.model.predictor.learned()["steps_seen"] == 39
+    assert fresh.predictor.checkpoint()["steps_seen"] == busy.model.next_action.checkpoint()["steps_seen"] == 39
     assert fresh.events == quiet.model.events == 42
 
 
@@ -200,7 +202,7 @@ def test_a_replay_seeds_several_shards_with_its_counts_and_users(tmp_path):
     with ExitStack() as stack:
         source, *stores = (stack.enter_context(Store(tmp_path / name)) for name in ("replay", "0", "1", "2"))
         assert seed.history_end(source) == history[-1]["timestamp"]
-        for index, changes in seed.split(source, 3, shard_of):
+        for index, changes in seed.split(source, 3):
             stores[index].write(changes)
         for index, store in enumerate(stores):
             pipeline = open_shards({index: store}, 3)

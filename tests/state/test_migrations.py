@@ -11,9 +11,9 @@ from trailcast.streams.local import LocalRun
 def test_a_replays_folder_of_format_1_opens_whole_and_goes_on(tmp_path):
     with LocalRun(Settings(), unpack("replay", tmp_path)) as run:
         assert run.model.events == len(HISTORY)
-        assert run.model.revisions == {"communities": 4, "clusters": 0, "drift": 2}
-        assert run.model.predictor.learned()["steps_seen"] == len(HISTORY) - 20
-        assert len(run.model.drift.sampled_histories) == 20
+        assert {name: count for name, count in run.model.revisions.items() if count} == {"communities": 4, "drift": 2}
+        assert run.model.next_action.checkpoint()["steps_seen"] == len(HISTORY) - 20
+        assert len(run.model.drift.sample.histories) == 20
         path = [click["action"] for click in HISTORY if click["user_id"] == "visitor-7"]
         assert views.visitor_of(run.pipeline, "visitor-7")["path"] == path[-32:]
     with LocalRun(Settings(), tmp_path) as run:
@@ -30,5 +30,5 @@ def test_the_first_checkpoint_drops_the_histories_and_stray_pieces_of_format_1(t
         run.save()
         rows = dict(run.store.items("model"))
     assert manifest.format_of(rows[manifest.KEY]) == FORMAT_VERSION
-    assert "drift.sample" not in blobs.from_rows(b"learned", rows)
+    assert not any("drift" in name and name.endswith("sample") for name in blobs.from_rows(b"learned", rows))
     assert b"learned/7" not in rows

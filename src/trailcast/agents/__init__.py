@@ -1,1 +1,1 @@
-"""The Faust app, its agents and its timers."""
+"""The worker as a Faust app. Read `topology.py` first: it lists the agents and timers, each of which has a module."""

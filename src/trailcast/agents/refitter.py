@@ -1,76 +1,67 @@
-"""Runs refit jobs in a child process, since clustering holds the GIL. Jobs and results are pickled over its pipes."""
+"""Runs a worker's refits in a pool of one other process, since clustering would hold the GIL."""
 
 import asyncio
 import contextlib
 import gc
+import multiprocessing
 import os
-import pickle
-import subprocess
-import sys
+import signal
+import threading
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trailcast.agents.logs import log_as_json
 from trailcast.kernels.arrays import Arrays
 from trailcast.kernels.compiling import cache_folder
-from trailcast.models.component import Job
+
+if TYPE_CHECKING:  # the other process must not load any compiled function before `_prepare` has run
+    from trailcast.models.component import Job
 
 _NICENESS = 10
 
 
 class Refitter:
-    """The child starts with the first job, and ends when its input does: so also if the worker is killed."""
+    """The process starts with the first job, and is replaced after one that is given up."""
 
     def __init__(self) -> None:
-        self._child: subprocess.Popen[bytes] | None = None
+        self._pool: ProcessPoolExecutor | None = None
+        self._process_id: int | None = None
 
-    async def run(self, job: Job) -> Arrays:
-        if self._child is None:
-            command = [sys.executable, "-P", "-m", __name__]
-            environment = os.environ | {"NUMBA_CACHE_DIR": str(cache_folder())}
-            # In a session of its own, Ctrl-C does not reach it.
-            self._child = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
-            )
+    async def run(self, job: "Job", limit_seconds: float) -> Arrays:
         try:
-            return await asyncio.to_thread(_exchange, self._child, job)
-        except BaseException:  # cancellation too, or the next job would get this one's result
+            if self._pool is None:
+                self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare, (cache_folder(),))
+                self._process_id = await asyncio.wrap_future(self._pool.submit(os.getpid))
+            return await asyncio.wait_for(asyncio.wrap_future(self._pool.submit(job)), limit_seconds)
+        except BrokenExecutor:
+            self._process_id = None  # it has ended already
+            self.close()
+            raise
+        except (TimeoutError, asyncio.CancelledError):
             self.close()
             raise
 
     def close(self) -> None:
-        child, self._child = self._child, None
-        if child:
-            child.kill()
-            child.wait()
+        if self._process_id:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._process_id, signal.SIGKILL)  # before Python 3.14, a pool cannot stop a running job
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+        self._pool = self._process_id = None
 
 
-def _exchange(child: "subprocess.Popen[bytes]", job: Job) -> Arrays:
-    assert child.stdin
-    assert child.stdout
-    pickle.dump(job, child.stdin)
-    child.stdin.flush()
-    fitted: Arrays | Exception = pickle.load(child.stdout)
-    if isinstance(fitted, Exception):
-        raise fitted
-    return fitted
-
-
-def _serve() -> None:
+def _prepare(compiled_code: Path) -> None:
+    os.environ["NUMBA_CACHE_DIR"] = str(compiled_code)
     os.nice(_NICENESS)
-    gc.set_threshold(100_000)  # as in the parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the worker's to handle
+    gc.set_threshold(100_000)  # as in the worker
     log_as_json("warning")
-    results, sys.stdout = sys.stdout.buffer, sys.stderr
-    with contextlib.suppress(EOFError, BrokenPipeError):
-        while True:
-            pickle.dump(_outcome(pickle.load(sys.stdin.buffer)), results)
-            results.flush()
+    threading.Thread(target=_end_with_the_worker, daemon=True).start()
 
 
-def _outcome(job: Job) -> Arrays | Exception:
-    try:
-        return job()
-    except Exception as error:
-        return error
-
-
-if __name__ == "__main__":
-    _serve()
+def _end_with_the_worker() -> None:
+    """Even if that is killed."""
+    if worker := multiprocessing.parent_process():
+        worker.join()
+        os._exit(0)

@@ -4,32 +4,31 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Coroutine
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
-from typing import Any
+from contextlib import AsyncExitStack, ExitStack
 
-from trailcast.agents.app import App, Assignment
-from trailcast.agents.leader import Leader
+from trailcast.agents.faust_app import Assignment
 from trailcast.agents.state_folder import StateFolder
+from trailcast.agents.topology import Topology
+from trailcast.agents.waiting import background, until
 from trailcast.config import Settings
 from trailcast.streams.kafka.admin.topics import KafkaNames
 from trailcast.streams.kafka.changelog.shared_model import SharedModel
 from trailcast.streams.kafka.client.cluster import Cluster
 from trailcast.streams.kafka.runtime.shard_input import Deployment
-from trailcast.streams.kafka.runtime.takeover import LEADER
 from trailcast.streams.kafka.runtime.task import Task
 
 log = logging.getLogger(__name__)
 
 
 class WorkerRuntime:
-    def __init__(self, settings: Settings, shards: int, app: App, folder: StateFolder, alerts: deque[bytes]) -> None:
-        self._app, self._folder, self._alerts = app, folder, alerts
+    def __init__(
+        self, settings: Settings, shards: int, topology: Topology, folder: StateFolder, alerts: deque[bytes]
+    ) -> None:
+        self._topology, self._folder, self._alerts = topology, folder, alerts
         cluster = Cluster(settings.kafka, [*settings.kafka.inputs, *KafkaNames(settings.kafka.prefix).own])
         self.shared = SharedModel(settings, cluster)
-        self._deployment = Deployment(settings, shards, cluster, self.shared.positions)
-        self._leader = Leader(settings.worker, self.shared.model)
-        self._assignment: Assignment | None = None
+        self._deployment = Deployment(settings, shards, cluster, self.shared.checkpoints)
+        self.assignment: Assignment | None = None
         self._unassigned_since: float | None = None
         self._last_task: Task | None = None
         self.task: Task | None = None
@@ -40,9 +39,9 @@ class WorkerRuntime:
     def waiting_for(self) -> str | None:
         if not self.is_loaded:
             return "the model to load"
-        if self._assignment is None or self._assignment.revoked.is_set():
+        if self.assignment is None or self.assignment.revoked.is_set():
             return "the group to assign shards"
-        is_recovered = self.task and self.task.inputs.keys() == self._assignment.shards
+        is_recovered = self.task and self.task.inputs.keys() == self.assignment.shards
         return None if is_recovered else "its shards to recover"
 
     @property
@@ -56,19 +55,19 @@ class WorkerRuntime:
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(self._deployment.cluster)
             await stack.enter_async_context(self.shared.reader)
-            stack.enter_context(self._leader)
             # Loading comes before joining, so that the other workers go on meanwhile.
             if not await until(stop, self.shared.load()):
                 return
             self.is_loaded, self._unassigned_since = True, time.monotonic()
-            async with background(self.shared.follow()):
-                await until(stop, self._app.join())
-                while await until(stop, waiting := asyncio.ensure_future(self._app.assignment())):
+            if not await until(stop, self._topology.app.join()):
+                return
+            async with background(self.shared.follow(self._topology.follow_shared_model)):
+                while await until(stop, waiting := asyncio.ensure_future(self._topology.app.assignment())):
                     await self._serve(waiting.result(), stop)
 
     async def _serve(self, assignment: Assignment, stop: asyncio.Event) -> None:
         log.info("assigned", extra={"shards": sorted(assignment.shards)})
-        self._assignment, self._unassigned_since = assignment, None
+        self.assignment, self._unassigned_since = assignment, None
         async with assignment.in_use, background(_pass_on(stop, assignment.revoked)), AsyncExitStack() as resources:
             task = self.task = Task(self._deployment, self.shared, self._alerts)
             if self._last_task:
@@ -76,45 +75,20 @@ class WorkerRuntime:
             self._last_task = task
             stores = resources.enter_context(ExitStack())
             resources.callback(setattr, self, "task", None)
+            resources.callback(assignment.revoked.set)  # after a failure too, so that a refit is given up
             if await until(assignment.revoked, resources.enter_async_context(task)):
                 async with asyncio.TaskGroup() as group:
-                    group.create_task(task.run(assignment.revoked, self._app.deliver))
+                    group.create_task(
+                        task.run(assignment.revoked, self._topology.process_clicks, self._topology.erase_users)
+                    )
                     for shard in sorted(assignment.shards):
-                        group.create_task(until(assignment.revoked, self._run_shard(task, shard, stores)))
+                        group.create_task(until(assignment.revoked, self._recover(task, shard, stores)))
         self._unassigned_since = time.monotonic()
 
-    async def _run_shard(self, task: Task, shard: int, stores: ExitStack) -> None:
-        """Recover a shard, then see to the leader's duties if it has them."""
+    async def _recover(self, task: Task, shard: int, stores: ExitStack) -> None:
         started = time.monotonic()
         await task.add_shard(shard, stores.enter_context(self._folder.store(shard)))
         log.info("recovered", extra={"shard": shard, "seconds": round(time.monotonic() - started, 2)})
-        if shard == LEADER:
-            await self._leader.refit_forever(task)
-
-
-async def until(event: asyncio.Event, work: Awaitable[Any]) -> bool:
-    """Do the work, unless the event comes first. True if it was done."""
-    working, waiting = asyncio.ensure_future(work), asyncio.ensure_future(event.wait())
-    try:
-        if not event.is_set():
-            await asyncio.wait([working, waiting], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        working.cancel()
-        waiting.cancel()
-        await asyncio.wait([working, waiting])
-    if not working.cancelled():
-        working.result()
-    return not working.cancelled()
-
-
-@asynccontextmanager
-async def background(*duties: Coroutine[Any, Any, Any]) -> AsyncIterator[None]:
-    """Run these for as long as the block does. If one fails, so does the block."""
-    async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(duty) for duty in duties]
-        yield
-        for task in tasks:
-            task.cancel()
 
 
 async def _pass_on(source: asyncio.Event, target: asyncio.Event) -> None:

@@ -10,10 +10,13 @@ from collections.abc import AsyncIterator
 
 from confluent_kafka import KafkaException
 
-from trailcast.agents.app import App
+from trailcast.agents.faust_app import GroupMember
 from trailcast.agents.metrics import Publisher, Rates
-from trailcast.agents.runtime import WorkerRuntime, background, until
+from trailcast.agents.reclustering import Reclustering
+from trailcast.agents.runtime import WorkerRuntime
 from trailcast.agents.state_folder import StateFolder
+from trailcast.agents.topology import Topology
+from trailcast.agents.waiting import background, until
 from trailcast.config import Settings
 from trailcast.errors import TrailcastError
 from trailcast.pipeline.model import MissedChanges, Model
@@ -38,9 +41,10 @@ class Worker:
         self.recent_alerts = deque[bytes](maxlen=_RECENT_ALERTS)
         """The latest that this worker has committed."""
         self._stop = asyncio.Event()
-        self._app: App | None = None
+        self._app: GroupMember | None = None
         self._runtime: WorkerRuntime | None = None
         self._rates, self._publisher = Rates(), Publisher(settings.kafka)
+        self._reclustering = Reclustering(settings)
         self._rebuilds = 0
         self._failing_since: float | None = None
         self._last_failure = ""
@@ -48,16 +52,16 @@ class Worker:
     async def run(self, url: str) -> None:
         """Work until `stop`. Peers will look for this worker's HTTP server at `url`."""
         self.url = url
-        app = self._app = App(self.settings, url)
-        app.every(self.settings.worker.metrics_interval_seconds, self._publish_metrics)
-        app.every(60, self._tidy_folder)
+        topology = Topology(self.settings, url, self._recluster, self._publish_metrics, self._remove_unused_stores)
+        app = self._app = topology.app
         try:
             async with background(self._watch(app)):
                 while not self._stop.is_set():
-                    await self._run_until_failure(app)
+                    await self._run_until_failure(topology)
         except ExceptionGroup as failures:
             raise _first(failures) from None
         finally:
+            self._reclustering.refitter.close()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(app.stop(), _LEAVE_SECONDS)
 
@@ -123,14 +127,14 @@ class Worker:
     def shard_metrics(self) -> list[ShardMetrics]:
         if (runtime := self._runtime) is None or runtime.task is None:
             return []
-        totals = {index: position.totals for index, position in runtime.shared.positions.items()}
+        totals = {index: checkpoint.totals for index, checkpoint in runtime.shared.checkpoints.items()}
         return [
             ShardMetrics(index, shard_input.lag, len(shard_input.merge), totals.get(index, Totals()))
             for index, shard_input in sorted(runtime.task.inputs.items())
         ]
 
-    async def _run_until_failure(self, app: App) -> None:
-        self._runtime = WorkerRuntime(self.settings, self.shards, app, self._folder, self.recent_alerts)
+    async def _run_until_failure(self, topology: Topology) -> None:
+        self._runtime = WorkerRuntime(self.settings, self.shards, topology, self._folder, self.recent_alerts)
         try:
             await self._runtime.run(self._stop)
             return
@@ -155,7 +159,7 @@ class Worker:
         failing = time.monotonic() - self._failing_since if self._failing_since else 0
         return max(failing, self._runtime.silence if self._runtime else 0)
 
-    async def _watch(self, app: App) -> None:
+    async def _watch(self, app: GroupMember) -> None:
         """Not a Faust timer, since it must also run when Faust does not."""
         status, working_checks = self.status, 0
         while await until(self._stop, asyncio.sleep(1)):
@@ -180,7 +184,10 @@ class Worker:
         self._rates.sample(self.metrics().shards)
         await self._publisher.publish(self.metrics())
 
-    async def _tidy_folder(self) -> None:
+    async def _recluster(self) -> None:
+        await self._reclustering.refit_if_due(self._runtime)
+
+    async def _remove_unused_stores(self) -> None:
         self._folder.remove_unused(time.monotonic())
 
 

@@ -61,13 +61,13 @@ async def _serve(worker: "Worker") -> None:
 
 def _compile(worker: "Worker") -> None:
     """Before joining the group, so that no shard waits for it."""
-    import pyarrow as pa
+    import numpy as np
 
-    from trailcast.kernels.partitioner import shard_of
     from trailcast.pipeline.warm_up import warm_up
+    from trailcast.streams.kafka.repartition.watermarks import watermark_of
 
     warm_up(worker.settings)
-    shard_of(pa.array([b"anyone"]), 1)
+    watermark_of(np.zeros(1, np.int64))
     # What exists now lasts, so no later collection need pause to look at it.
     gc.collect()
     gc.freeze()

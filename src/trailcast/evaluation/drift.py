@@ -15,6 +15,7 @@ from trailcast.config.drift import DetectorName
 from trailcast.evaluation.drift_splices import SplicedLog, splice
 from trailcast.evaluation.recording import with_model
 from trailcast.kernels.arrays import Floats
+from trailcast.models.drift.detector import SCORE
 from trailcast.pipeline.views import visitor_of
 from trailcast.schemas.events import Events
 from trailcast.streams.local import LocalRun
@@ -106,7 +107,7 @@ def detect(events: Events, settings: Settings) -> tuple[Floats, Alerts]:
     alerts: Alerts = {}
     with LocalRun(with_model(settings, predictor="first-order", context="none")) as run:
         for outputs in run.process(events):
-            scores[outputs.scores.row] = outputs.scores.drift
+            scores[outputs.arrays.row] = outputs.scores[SCORE]
             alerts |= {alert.row: orjson.loads(alert.value) for alert in outputs.alerts}
     return scores, alerts
 

@@ -12,9 +12,8 @@ from trailcast.evaluation.metrics import Estimate, Samples, holm, resampled_p_va
 from trailcast.evaluation.recording import Log
 from trailcast.evaluation.split import TEST_SHARE, Splitter, sample_paths
 from trailcast.kernels.arrays import Flags, Keys
-from trailcast.models.contexts.alignment import FOUND_CONTEXTS
 from trailcast.models.next_action import PAPER_PREDICTORS
-from trailcast.models.trail import CLUSTER, COMMUNITY
+from trailcast.models.trail import CLUSTER, COMMUNITY, FOUND_CONTEXTS
 
 SIGNIFICANCE = 0.05
 FEWEST_SESSIONS = 50

@@ -89,7 +89,7 @@ def record(batches: Sequence[Events], settings: Settings) -> Recording:
     scores, start = [], 0
     with LocalRun(with_model(settings, top=TOP)) as run:
         for events in batches:
-            scores += [outputs.from_row(start).scores for outputs in run.process(events)]
+            scores += [outputs.from_row(start).arrays for outputs in run.process(events)]
             start += len(events)
         contexts = contexts_of(run.model)
     rows, session, *forecasts = (

@@ -47,7 +47,7 @@ def show(console: Console, verdict: Conclusion, sections: Sequence[ReportSection
         for table in section.tables:
             console.print("", _terminal_table(table))
         console.print()
-    console.rule(_text("Conclusion", "bold"))
+    console.rule(_text("Verdict", "bold"))
     console.print(_text(verdict.headline, "bold"))
     for finding in verdict.findings:
         console.print(_text(f"- {finding}"))

@@ -11,11 +11,12 @@ from trailcast.kernels.arrays import Flags, Ints, Keys, Records
 from trailcast.kernels.compiling import compiled
 from trailcast.kernels.keys import keys_of
 from trailcast.models.contexts import agglomeration
-from trailcast.models.contexts.alignment import FOUND_CONTEXTS, RANDOM_CATEGORIES, Aligners, align_contexts
+from trailcast.models.contexts.alignment import RANDOM_CATEGORIES, Aligners, align_contexts
 from trailcast.models.contexts.clusters import Clusters
-from trailcast.models.contexts.communities import Communities
-from trailcast.models.trail import TRAIL, Steps, extend
-from trailcast.pipeline.model import Model
+from trailcast.models.contexts.communities import Communities, detect
+from trailcast.models.next_action import NextActionModel
+from trailcast.models.site import Site
+from trailcast.models.trail import FOUND_CONTEXTS, TRAIL, Steps, extend
 
 TEST_SHARE = 0.2
 MAX_STEPS = 200
@@ -50,7 +51,7 @@ class Splitter:
         self.paths, self._settings, self._random = paths, settings, random
         self.sessions = int(paths.session[-1]) + 1
         self.training_sessions = self.sessions - round(TEST_SHARE * self.sessions)
-        self.communities, self._clusters = Communities(), Clusters()
+        self.communities, self._clusters = Communities(Site(settings)), Clusters(Site(settings))
         self.names = dict(names)
         self._actions = np.setdiff1d(paths.action, [0])
         self._action_names = pa.array([names[action] for action in self._actions.tolist()])
@@ -66,7 +67,7 @@ class Splitter:
         self.questions = np.flatnonzero(is_step[:-1] & is_step[1:] & ~is_training[:-1])
         """The test sessions' rows that have a next step."""
         self.put_on_trial(np.zeros(len(is_step), np.int64))
-        self.communities.adopt(self.communities.refit_job(self._trained("first-order").graph())())
+        self.communities.adopt(detect(self._trained("first-order").site.graph(), self.communities.fitted))
         sample = self.paths.action[self.rank < min(self.training_sessions, agglomeration.MAX_SESSIONS)]
         sessions = [session[1:] for session in np.split(sample, np.flatnonzero(sample == 0))]
         self._clusters.adopt(agglomeration.fit(sessions, self._clusters.fitted, afresh=True))
@@ -80,14 +81,13 @@ class Splitter:
     def hits(self, predictor: str) -> Flags:
         """Train a predictor, freeze it, and say for each question whether its first choice was the next step."""
         model = self._trained(predictor)
-        model.settings = with_model(model.settings, top=1)
-        top_k = model.predict(_steps(self._asked, self._asked, np.zeros(len(self._asked), np.bool_)))
+        top_k = model.predict(_steps(self._asked, self._asked, np.zeros(len(self._asked), np.bool_)), top=1)
         return np.asarray(top_k.actions[:, 0] == self.paths.action[self.questions + 1])
 
-    def _trained(self, predictor: str) -> Model:
-        model = Model(with_model(self._settings, predictor=predictor, context=FOUND_CONTEXTS[_TRIED], top=0))
-        model.names.intern(self._actions, self._action_names)
-        model.predict(_steps(self._trails[:-1], self._trails[1:], self._teaches[1:]))
+    def _trained(self, predictor: str) -> NextActionModel:
+        model = NextActionModel(Site(with_model(self._settings, predictor=predictor, context=FOUND_CONTEXTS[_TRIED])))
+        model.site.names.intern(self._actions, self._action_names)
+        model.predict(_steps(self._trails[:-1], self._trails[1:], self._teaches[1:]), top=0)
         return model
 
     def _align(self) -> Keys:

@@ -1,4 +1,4 @@
-"""A hash table of records, for compiled code. The dtype's field `key` is 0 in an empty slot."""
+"""A hash table of records, for compiled code. The dtype's first field is `key`, which is 0 in an empty slot."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from trailcast.kernels.arrays import Flags, Ints, Key, Records
+from trailcast.kernels.arrays import Flags, Ints, Key, Records, words_of
 from trailcast.kernels.compiling import compiled, inner
 
 _FULLEST = 0.7
@@ -33,7 +33,7 @@ class HashTable:
             # Halvings of the limit, so that the last step of growth holds at most half as much again.
             size = self._max_slots >> max((self._max_slots // wanted).bit_length() - 1, 0)
             larger = aligned_zeros(size, self.slots.dtype)
-            _move(_words(self.slots), _words(larger))
+            _move(words_of(self.slots), words_of(larger))
             self.slots = larger
         return wanted <= len(self.slots)
 
@@ -43,7 +43,7 @@ class HashTable:
 
     def remove(self, unwanted: Flags) -> None:
         """Empty the flagged slots."""
-        self.used[0] = _remove(_words(self.slots), unwanted)
+        self.used[0] = _remove(words_of(self.slots), unwanted)
 
     def remove_rarest(self, worth: np.ndarray[Any, Any]) -> None:
         """Drop a third of the records, by their worth, given for each slot."""
@@ -112,11 +112,6 @@ def _prefetch(typing: Any, slots: Any, slot: Any) -> Any:
             builder.call(prefetch, [builder.gep(start, [int32(offset)]), int32(0), int32(3), int32(1)])
 
     return types.void(slots, types.int64), generate
-
-
-def _words(slots: Records) -> Ints:
-    """The records as rows of 8-byte words with the key first, so that one compiled function serves every dtype."""
-    return slots.view(np.int64).reshape(len(slots), -1)
 
 
 @inner

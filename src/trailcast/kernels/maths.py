@@ -1,6 +1,14 @@
-"""Logarithms and exponentials of lanes, good to about half a percent, which is far inside the models' noise."""
+"""Cheap logarithms and exponentials, and the AdaGrad step.
+
+`log` and `exp` work on lanes, after Schraudolph (1999). They are good to about half a percent over the whole range,
+which is far inside the models' noise. `decay` is for factors near 1 that are applied thousands of times over, where
+that error would compound.
+"""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from trailcast.kernels.compiling import inner
 from trailcast.kernels.lanes import Lanes, bits_as_number, floor, maximum, number_as_bits
@@ -29,3 +37,24 @@ def exp(values: Lanes) -> Lanes:
 def _bulge(power: Lanes) -> Lanes:
     fraction = power - floor(power)
     return fraction * (1.0 - fraction) * _BEND
+
+
+@inner
+def decay(rate: float) -> float:
+    """exp(-rate) by its series: exact to float32 for small rates, and still falling fast for large ones."""
+    one = np.float32(1)
+    x = np.float32(rate)
+    return float(one / (one + x * (one + x * (np.float32(1 / 2) + x * (np.float32(1 / 6) + x * np.float32(1 / 24))))))
+
+
+@inner
+def adagrad(weight: Any, squares: Any, gradient: Any, rate: float, memory: float) -> tuple[Any, Any]:
+    """The new weight and sum of squared gradients, by Duchi, Hazan and Singer (2011), for a number or for lanes.
+
+    The sum starts at 1, and fades back towards 1 by `memory`, so that learning slows down but never stops.
+
+    >>> adagrad(weight=1.0, squares=9.0, gradient=4.0, rate=0.5, memory=1.0)
+    (0.6, 25.0)
+    """
+    squares = squares * memory + gradient * gradient + (1 - memory)
+    return weight - gradient * rate / math.sqrt(squares), squares

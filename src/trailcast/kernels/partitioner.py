@@ -17,15 +17,20 @@ def shard_of(visitors: pa.StringArray | pa.BinaryArray, shards: int) -> NDArray[
     >>> shard_of(pa.array(["21", "foobar", "abc"]), 1000).tolist()
     [340, 166, 107]
     """
-    result = np.empty(len(visitors), np.int32)
-    _partition(text_of(visitors), shards, result)
-    return result
+    return kafka_hash_of(visitors) % np.int32(shards)
+
+
+def kafka_hash_of(keys: pa.StringArray | pa.BinaryArray) -> NDArray[np.int32]:
+    """Appleby's MurmurHash2 with Kafka's seed, less its sign bit."""
+    hashes = np.empty(len(keys), np.int32)
+    _hash_all(text_of(keys), hashes)
+    return hashes
 
 
 @compiled
-def _partition(keys: Text, shards: int, result: NDArray[np.int32]) -> None:
-    for row in range(len(result)):
-        result[row] = (_murmur2(keys.data, keys.offsets[row], keys.offsets[row + 1]) & 0x7FFFFFFF) % shards
+def _hash_all(keys: Text, hashes: NDArray[np.int32]) -> None:
+    for row in range(len(hashes)):
+        hashes[row] = _murmur2(keys.data, keys.offsets[row], keys.offsets[row + 1]) & 0x7FFFFFFF
 
 
 @inner

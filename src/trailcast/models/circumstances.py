@@ -9,12 +9,16 @@ import numpy as np
 from trailcast.kernels.arrays import Arrays, Flags, Ints, Key, Record, Records
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.keys import combine
+from trailcast.models.component import Batch, Component
 from trailcast.models.markov.counts import SLOW, Counts, note, row_key, row_of
 from trailcast.models.names import Names, entry_of
-from trailcast.models.trail import FIRST_EXPLICIT, MAX_CONTEXTS, Steps
+from trailcast.models.site import Site
+from trailcast.models.trail import FIRST_EXPLICIT, MAX_CONTEXTS
 
 SAMPLE_SIZE = 64
 """The visitors that a path's answer is averaged over. More would make it steadier, and slower."""
+CIRCUMSTANCE_CHANGES = 4
+"""The most that `note_circumstances` notes: for each of two rows, the earlier visits and this one."""
 _SAMPLED = np.dtype([("pause", "f4"), ("explicit", "i8", MAX_CONTEXTS - FIRST_EXPLICIT)], align=True)
 _REMEMBERED_STEPS = 1_000_000
 
@@ -26,26 +30,25 @@ _CLICK = 1
 _MOST_EARLIER_VISITS = 8.0
 
 
-class Circumstances:
+class Circumstances(Component):
     """A reservoir sample of the pauses and explicit contexts of the site's steps."""
 
-    def __init__(self) -> None:
+    name = "circumstances"
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
         self._sample, self._offered = np.zeros(SAMPLE_SIZE, _SAMPLED), np.zeros(1, np.int64)
 
-    def sample(self, steps: Steps) -> None:
-        _sample_steps(self._sample, self._offered, steps.after, steps.moved)
+    def step(self, batch: Batch, users: Records) -> None:
+        _sample_steps(self._sample, self._offered, batch.steps.after, batch.steps.moved)
 
     @property
     def sampled(self) -> Records:
         """`SAMPLE_SIZE` of them, with repeats while there have been fewer."""
         return np.resize(self._sample[: max(self._offered[0], 1)], SAMPLE_SIZE)
 
-    def learned(self) -> Arrays:
-        return {"pause": self._sample["pause"], "explicit": self._sample["explicit"], "offered": self._offered}
-
-    def restore(self, learned: Arrays) -> None:
-        for name, array in self.learned().items():
-            array[:] = learned.get(name, 0)
+    def checkpoint(self) -> Arrays:
+        return {"sample": self._sample, "offered": self._offered}
 
 
 @inner

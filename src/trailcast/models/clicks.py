@@ -13,6 +13,10 @@ class Clicks(NamedTuple):
 
     user: Ints
     """The index of the visitor's state in the array of users."""
+    shard: Ints
+    session: Keys
+    clock: Ints
+    """The time that the shard's stream had reached."""
     time: Ints
     """Milliseconds since the epoch."""
     pause: Floats

@@ -1,16 +1,118 @@
-"""How models keep what they learn: online, event by event, or in a slow refit now and then."""
+"""The protocol of a model component. To add a model, subclass `Component` and list it in `pipeline/components.py`.
 
-from collections.abc import Callable
-from typing import Protocol, TypeAlias
+A component does no I/O and reads no clock. The pipeline feeds it, stores what it has learned and shares its refits.
+"""
 
-from trailcast.kernels.arrays import Arrays
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+
+from trailcast.kernels.arrays import Arrays, Floats, Keys, Record, Records, copy_matching
+from trailcast.models.clicks import Clicks
+from trailcast.models.site import Site
+from trailcast.models.trail import Steps
 
 Job: TypeAlias = Callable[[], Arrays]
 """A seeded fit that carries its own data, and can be pickled to run in another process."""
+InterestWeights: TypeAlias = list[tuple[int, float]]
+"""The keys of some topics, with their weights."""
 
 
-class Learner(Protocol):
-    def learned(self) -> Arrays:
-        """What it has learned online, outside the counts."""
+class Alert(NamedTuple):
+    """A visitor's interests have changed."""
 
-    def restore(self, learned: Arrays) -> None: ...
+    row: int
+    score: float
+    before: InterestWeights
+    after: InterestWeights
+
+
+class TopK(NamedTuple):
+    """For each event, the likeliest next actions, best first. Zeros fill a list that is short."""
+
+    actions: Keys
+    probabilities: Floats
+    first_order: Keys
+    """A plain first-order model's first choice: the baseline for live accuracy."""
+
+    @classmethod
+    def empty(cls, events: int, top: int) -> "TopK":
+        return cls(np.zeros((events, top), np.int64), np.zeros((events, top), np.float32), np.zeros(events, np.int64))
+
+
+@dataclass
+class Batch:
+    """Some events in order, and what the components have said of them so far."""
+
+    clicks: Clicks
+    steps: Steps
+    record_changes: Callable[[Records], None] | None = None
+    """Takes each change to the site's counts, so that it is stored and reaches the other workers."""
+    top_k: TopK = field(init=False)
+    intent: Floats = field(init=False)
+    """For each event, the chance that its session ends, then that it reaches each goal."""
+    scores: dict[str, Floats] = field(default_factory=dict)
+    """Each becomes a field of the predictions, under its name. NaN is written as null."""
+    alerts: list[Alert] = field(default_factory=list)
+
+
+class Component:
+    """Every method has a default that does nothing, so a component defines only those that it needs.
+
+    >>> class Depth(Component):
+    ...     name, user_state = "depth", np.dtype([("events", "i8")])
+    ...
+    ...     def step(self, batch, users):
+    ...         batch.scores["depth"] = depths = np.zeros(len(batch.clicks.user), np.float32)
+    ...         for event, user in enumerate(batch.clicks.user):
+    ...             depths[event] = users["events"][user] = users["events"][user] + 1
+    """
+
+    name: ClassVar[str]
+    """Names its section of the stored state."""
+    version: ClassVar[int] = 1
+    """Raise it when stored arrays change their meaning, and add a step to `state/migrations`.
+
+    Adding, removing, moving or resizing an array or a field needs neither.
+    """
+    user_state: ClassVar[np.dtype[Any] | None] = None
+    """What it keeps for each visitor. It starts as zeros, and is stored, expired and erased with the visitor."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    def step(self, batch: Batch, users: Records) -> None:
+        """Learn from each event in turn, and answer it. `users[batch.clicks.user]` is its visitors' `user_state`.
+
+        An answer may depend on earlier events only, and not on where the batches are cut.
+        """
+
+    def checkpoint(self) -> Arrays:
+        """What it has learned online, as views of its own arrays."""
+        return {}
+
+    def restore(self, stored: Arrays) -> None:
+        for name, array in self.checkpoint().items():
+            if name in stored:
+                copy_matching(stored[name], array)
+
+    def refit(self) -> Job | None:
+        """A slow fit, if one is due. One worker runs it, and every worker is given the result to `adopt`."""
+        return None
+
+    def adopt(self, fitted: Arrays) -> None:
+        """Use the result of a refit."""
+
+    def forget(self, user: Record) -> None:
+        """Drop any copy of this visitor's `user_state`."""
+
+    def add_shard(self, shard: int, shards: int, users: Iterable[Records]) -> None:
+        """This process now runs one of so many shards. `users` reads the `user_state` of some of its visitors."""
+
+    def drop_shard(self, shard: int) -> None:
+        """Drop all that came from a shard's visitors, since another worker may now change or erase them."""
+
+    def warm_up(self) -> None:
+        """Run the compiled code that a step does not, so that none is compiled while a worker has shards."""

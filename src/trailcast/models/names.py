@@ -8,8 +8,8 @@ import pyarrow as pa
 from trailcast.kernels.arrays import Bytes, Flags, Floats, Ints, Key, Keys, Record, Records
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.hash_table import HashTable, claim, find
+from trailcast.kernels.maths import decay
 from trailcast.kernels.text import Text, text_of
-from trailcast.models.markov.counts import remaining
 
 NAME = np.dtype(
     [
@@ -83,8 +83,8 @@ def visit(names: Names, action: Key, topic: Key, visitor_bitmap: Key, weight: fl
 
 @inner
 def pass_steps(entry: Record, steps: float) -> None:
-    entry.lasting *= remaining(steps / LASTING_STEPS)
-    entry.recent *= remaining(steps / RECENT_STEPS)
+    entry.lasting *= decay(steps / LASTING_STEPS)
+    entry.recent *= decay(steps / RECENT_STEPS)
     entry.clock += steps
 
 

@@ -8,7 +8,9 @@ from trailcast.kernels.arrays import Flags, Floats, Key, Keys, Record, Records
 from trailcast.kernels.compiling import inner
 
 HISTORY = 32
-COMMUNITY, CLUSTER, RANDOM, FIRST_EXPLICIT = range(4)
+FOUND_CONTEXTS = ("community", "cluster", "random")
+"""The contexts that need no field in the events, in the order of a trail's `contexts`."""
+COMMUNITY, CLUSTER, RANDOM, FIRST_EXPLICIT = range(len(FOUND_CONTEXTS) + 1)
 MAX_CONTEXTS = 10
 MAX_CLUSTERS = 4
 _SEEN_WORDS = 8

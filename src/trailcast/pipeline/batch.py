@@ -9,7 +9,7 @@ from trailcast.kernels.arrays import Ints
 from trailcast.kernels.keys import keys_of
 from trailcast.models.clicks import Clicks
 from trailcast.schemas.events import BACKGROUND_CATEGORIES, BACKGROUND_NUMBERS, Events, context_column
-from trailcast.sessions.placement import Arrivals, Placed
+from trailcast.sessions.batches import Arrivals, Placed
 from trailcast.state.users import Users
 
 MAX_BATCH = 8192
@@ -19,7 +19,7 @@ def arrivals_of(events: Events, shards: Ints, users: Users, contexts: Sequence[s
     visitors, known_users = keys_of(events["visitor"]), keys_of(events["user_id"])
     return Arrivals(
         shard=shards,
-        slot=users.slots_for(events["visitor"], visitors, shards, events["user_id"], known_users),
+        slot=users.slots_for(events["visitor"], visitors, shards, known_users),
         visitor=visitors,
         user=known_users,
         named=keys_of(events["session_id"]),
@@ -39,6 +39,9 @@ def clicks_of(events: Events, arrivals: Arrivals, placed: Placed) -> Clicks:
     rows = placed.row
     return Clicks(
         user=arrivals.slot[rows],
+        shard=arrivals.shard[rows],
+        session=placed.session,
+        clock=placed.clock,
         time=placed.time,
         pause=placed.pause,
         position=placed.position,

@@ -3,19 +3,22 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import UNSET
 
-from trailcast.kernels.arrays import Ints
-from trailcast.models.drift import detector
+from trailcast.kernels.arrays import Floats, Ints
+from trailcast.kernels.text import Text, text_of
+from trailcast.models.component import Alert, Batch
 from trailcast.pipeline.model import Model
-from trailcast.pipeline.render import PredictionArrays
+from trailcast.pipeline.render import PredictionArrays, render
 from trailcast.schemas.events import Events
 from trailcast.schemas.outputs import DriftAlert, Interest, to_json
-from trailcast.sessions.placement import DROPS, LATE
+from trailcast.sessions.batches import DROPS, LATE, Placed
 
 
 class AlertRecord(NamedTuple):
@@ -30,10 +33,11 @@ class Outputs:
     keys: pa.BinaryArray
     """The user id of each accepted event, or else its anonymous id."""
     predictions: pa.BinaryArray
-    scores: PredictionArrays
+    arrays: PredictionArrays
+    scores: dict[str, Floats]
     alerts: list[AlertRecord]
     dispositions: Ints
-    """What became of each event, by the names in `sessions`."""
+    """What became of each event, by the names in `sessions.batches`."""
 
     @property
     def drops(self) -> Counter[str]:
@@ -48,17 +52,43 @@ class Outputs:
     def from_row(self, start: int) -> "Outputs":
         """The same outputs, for a batch that began at this row of a larger one."""
         alerts = [alert._replace(row=alert.row + start) for alert in self.alerts]
-        return replace(self, scores=self.scores._replace(row=self.scores.row + start), alerts=alerts)
+        return replace(self, arrays=self.arrays._replace(row=self.arrays.row + start), alerts=alerts)
+
+
+def outputs_of(events: Events, placed: Placed, batch: Batch, model: Model) -> Outputs:
+    """Write the records for what the components have said of a batch."""
+    contexts, scores = model.next_action.category_of(placed.steps.after), np.column_stack(list(batch.scores.values()))
+    actions, probabilities, _ = batch.top_k
+    arrays = PredictionArrays(
+        placed.row, placed.session, placed.started, contexts, actions, probabilities, batch.intent, scores
+    )
+    users = pc.coalesce(events["user_id"], events["visitor"]) if events["user_id"].null_count else events["user_id"]
+    goals, score_names = _as_text(model.settings.model.goals), _as_text(tuple(batch.scores))
+    return Outputs(
+        keys=(users if len(placed.row) == len(events) else users.take(placed.row)).view(pa.binary()),
+        predictions=render(events, users, arrays, model.site.names.arrays, goals, score_names),
+        arrays=arrays,
+        scores=batch.scores,
+        alerts=[_write_alert(alert, events, int(placed.row[alert.row]), model) for alert in batch.alerts],
+        dispositions=placed.dispositions,
+    )
+
+
+@lru_cache(16)
+def _as_text(names: tuple[str, ...]) -> Text:
+    return text_of(pa.array(names, pa.string()))
 
 
 def named_interests(weights: Sequence[tuple[int, float]], model: Model) -> list[Interest]:
     """A topic may be an action, and come from what similar users read. So one that may be private is left out."""
     keys = np.array([topic for topic, _ in weights], np.int64)
-    topics = model.names.decode(keys * ~model.names.are_private(keys, model.settings.model.min_visitors)).to_pylist()
+    topics = model.site.names.decode(
+        keys * ~model.site.names.are_private(keys, model.settings.model.min_visitors)
+    ).to_pylist()
     return [Interest(topic, round(weight, 4)) for topic, (_, weight) in zip(topics, weights, strict=True) if topic]
 
 
-def write_alert(alert: detector.Alert, events: Events, row: int, model: Model) -> AlertRecord:
+def _write_alert(alert: Alert, events: Events, row: int, model: Model) -> AlertRecord:
     user, anonymous_id, event_id, timestamp = (
         events[name][row].as_py() for name in ("user_id", "anonymous_id", "event_id", "timestamp")
     )

@@ -27,15 +27,15 @@ def read_path(model: Model, steps: Sequence[str]) -> tuple[TypedPath, list[str]]
     """A step is an action's name or else a URL. Also returns the steps that are neither, as far as the model knows."""
     readings = pa.array([reading for step in steps for reading in model.step_reader.readings(step)], pa.string())
     as_names, as_urls = keys_of(readings).reshape(-1, 2, 2).transpose(1, 2, 0)
-    is_name, is_url = model.names.are_actions(as_names[0]), model.names.are_actions(as_urls[0])
+    is_name, is_url = model.site.names.are_actions(as_names[0]), model.site.names.are_actions(as_urls[0])
     unknown = dict.fromkeys(step for step, is_known in zip(steps, is_name | is_url, strict=True) if not is_known)
     return TypedPath(*np.ascontiguousarray(np.where(is_url & ~is_name, as_urls, as_names))), list(unknown)
 
 
 def trails_of(model: Model, path: TypedPath) -> Records:
     """New visitors at the end of the path, with topics, behaviours, pauses and contexts as common as on the site."""
-    trails, counts = np.zeros(SAMPLE_SIZE, TRAIL), model.counts.with_room_for(0)
-    _walk(trails, path, model.circumstances.sampled, counts, model.names.arrays, model.aligners)
+    trails, counts = np.zeros(SAMPLE_SIZE, TRAIL), model.site.counts.with_room_for(0)
+    _walk(trails, path, model.circumstances.sampled, counts, model.site.names.arrays, model.aligners)
     return trails
 
 

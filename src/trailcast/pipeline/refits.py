@@ -1,4 +1,4 @@
-"""What becomes of a refit that fails or overruns, wherever it runs: the last fit stays, and the next is tried."""
+"""When refits are due, and what becomes of one that fails or overruns: the last fit stays, and the next is tried."""
 
 import ctypes
 import logging
@@ -8,6 +8,7 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 
 import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
 
 from trailcast.kernels.arrays import Arrays
 from trailcast.kernels.compiling import is_compiling
@@ -16,6 +17,18 @@ from trailcast.models.component import Job
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.05
+_FIRST_REFIT, _LONGEST_INTERVAL = 256, 2**18
+
+
+class RefitSchedule:
+    """By the count of events, so that a replay is deterministic. A young model changes fast, and is refitted often."""
+
+    def __init__(self) -> None:
+        self.due_at = _FIRST_REFIT
+
+    def skip_to(self, events: int) -> None:
+        while self.due_at < events:
+            self.due_at += min(self.due_at // 2, _LONGEST_INTERVAL)
 
 
 class RefitFailures:
@@ -45,7 +58,7 @@ class RefitFailures:
 def checked(fitted: Arrays) -> Arrays:
     """Refuse a fit that has diverged, since each later one would start from it."""
     for name, array in fitted.items():
-        if not np.isfinite(array).all():
+        if not np.isfinite(structured_to_unstructured(array) if array.dtype.names else array).all():
             raise FloatingPointError(f"its {name} are not all finite")
     return fitted
 

@@ -6,29 +6,32 @@ import pyarrow as pa
 
 from trailcast.kernels.arrays import Arrays
 from trailcast.pipeline.model import Model
-from trailcast.state import blobs, manifest, migrations
+from trailcast.state import blobs, manifest
 from trailcast.state.count_ledger import COUNTS
 from trailcast.state.erasure import Erasure
 from trailcast.state.journal import Journal
 from trailcast.state.name_ledger import NAMES
-from trailcast.state.rows import EVENT_COUNT_KEY, FORMAT_VERSION, Changes, Row, StoredState
+from trailcast.state.rows import EVENT_COUNT_KEY, Changes, Row, StoredState
+from trailcast.state.user_rows import UserLayout
 
 
 class Shard:
-    def __init__(self, model: Model, store: StoredState, index: int, count: int, erasure: Erasure) -> None:
+    def __init__(
+        self, model: Model, store: StoredState, index: int, count: int, erasure: Erasure, layout: UserLayout
+    ) -> None:
         self._model, self._store, self._index, self.erasure = model, store, index, erasure
         self._unsaved: dict[bytes, bytes | None] = {}
         self._unsaved_blobs: dict[bytes, Arrays] = {}
-        wanted = manifest.identity_of(model.settings, index, count)
+        wanted = manifest.manifest_of(model.settings, index, count)
         if stored := store.get("model", manifest.KEY):
-            manifest.check_identity(stored, wanted)
-            if manifest.format_of(stored) < FORMAT_VERSION:
-                self.keep(migrations.changes_to_upgrade(dict(store.items("model"))))
+            manifest.check_manifest(stored, wanted)
         else:
             self._unsaved[manifest.KEY] = wanted
-        self._events = int(self._unsaved.get(EVENT_COUNT_KEY) or store.get("model", EVENT_COUNT_KEY) or 0)
+        if not layout.is_stored_in(store):
+            self.keep(layout.rows_to_store())
+        self._events = int(store.get("model", EVENT_COUNT_KEY) or 0)
         model.note_event_count(index, self._events)
-        self._journals = {ledger.name: Journal(ledger, store, model.budget, count) for ledger in (NAMES, COUNTS)}
+        self._journals = {ledger.name: Journal(ledger, store, model.site.budget, count) for ledger in (NAMES, COUNTS)}
 
     def keep(self, rows: list[Row]) -> None:
         """Put these rows in the model table, with the next checkpoint."""

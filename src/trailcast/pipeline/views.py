@@ -17,6 +17,7 @@ from trailcast.pipeline.paths import read_path, trails_of
 from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.outputs import CategoryUsefulness, Community, Contexts, ContextUsefulness, Interest, NextAction
 from trailcast.schemas.views import Graph, Outlook, PathOutlook, Visitor
+from trailcast.state.user_keys import key_of_device
 
 _CATEGORIES_SHOWN = 20
 _INTERESTS_SHOWN, _AGES_SHOWN = 10, 16
@@ -39,12 +40,14 @@ def contexts_of(model: Model) -> Contexts:
         events=model.events,
         modularity=round(float(found.fitted["modularity"]), 4),
         communities=communities,
-        usefulness=[report for context in range(len(model.context_names)) if (report := _usefulness(model, context))],
+        usefulness=[
+            report for context in range(len(model.site.context_names)) if (report := _usefulness(model, context))
+        ],
     )
 
 
 def graph_of(model: Model, limit: int) -> Graph:
-    graph, found = model.graph(limit), model.communities
+    graph, found = model.site.graph(limit), model.communities
     labels = dict(zip(found.fitted["actions"].tolist(), found.labels.take(found.membership).to_pylist(), strict=True))
     nodes = zip(graph.actions.tolist(), _decode(model, graph.actions), graph.traffic.tolist(), strict=True)
     return {
@@ -63,7 +66,7 @@ def predict_path(model: Model, steps: Sequence[str]) -> PathOutlook:
 
 def visitor_of(pipeline: Pipeline, visitor_id: str, *, history: bool = False) -> Visitor | None:
     """The visitor with this id, or a device in memory that this known user has used: whichever was seen last."""
-    states = [pipeline.users.peek(visitor_id.encode()), *_devices_in_memory(pipeline, visitor_id)]
+    states = [pipeline.users.peek(key_of_device(visitor_id)), *_devices_in_memory(pipeline, visitor_id)]
     known = [state for state in states if state is not None and state["visit"]["events"]]
     if not known:
         return None
@@ -97,21 +100,21 @@ def _describe(model: Model, state: Record) -> Visitor:
 
 
 def _interests(model: Model, state: Record, age: int) -> list[Interest]:
-    return named_interests(model.drift.interests(state["interests"], age)[:_INTERESTS_SHOWN], model)
+    return named_interests(model.drift.interests(state[model.drift.name], age)[:_INTERESTS_SHOWN], model)
 
 
 def _outlook(model: Model, trails: Records) -> Outlook:
     """The average over some trails, and the commonest of their contexts."""
     count = len(trails)
     standing = Steps(trails, trails, np.zeros(count, np.bool_), np.zeros(count, np.float32), np.zeros(count, np.int64))
-    top_k = model.predict(standing, top=MAX_TOP)
+    top_k = model.next_action.predict(standing, MAX_TOP)
     actions, places = np.unique(top_k.actions.ravel(), return_inverse=True)
     chances = np.bincount(places, top_k.probabilities.ravel()) / count
     best = np.argsort(-chances, kind="stable")[: model.settings.model.top]
     options = zip(_decode(model, actions[best]), chances[best].tolist(), strict=True)
     end, *goals = (round(chance, 4) for chance in model.intent.chances(trails).mean(axis=0).tolist())
     return {
-        "context": _decode(model, np.array([mode(model.category_of(trails).tolist())]))[0] or "global",
+        "context": _decode(model, np.array([mode(model.next_action.category_of(trails).tolist())]))[0] or "global",
         "next": [NextAction(action, round(chance, 4)) for action, chance in options if action],
         "end_probability": end,
         "goals": dict(zip(model.settings.model.goals, goals, strict=True)),
@@ -119,13 +122,13 @@ def _outlook(model: Model, trails: Records) -> Outlook:
 
 
 def _usefulness(model: Model, context: int) -> ContextUsefulness | None:
-    if not (verdicts := model.usefulness.verdicts(context)):
+    if not (verdicts := model.next_action.usefulness.verdicts(context)):
         return None
     whole, parts = verdicts
     shown = dict(islice(parts.items(), _CATEGORIES_SHOWN))
     names = _decode(model, np.array(list(shown), np.int64), _NAME_CHARACTERS_SHOWN)
     categories = [CategoryUsefulness(name, *_figures(part)) for name, part in zip(names, shown.values(), strict=True)]
-    return ContextUsefulness(model.context_names[context], is_useful(whole, parts), *_figures(whole), categories)
+    return ContextUsefulness(model.site.context_names[context], is_useful(whole, parts), *_figures(whole), categories)
 
 
 def _figures(verdict: ContextAccuracy) -> tuple[int, float, float]:
@@ -133,4 +136,4 @@ def _figures(verdict: ContextAccuracy) -> tuple[int, float, float]:
 
 
 def _decode(model: Model, keys: Keys, characters: int | None = None) -> list[str]:
-    return [name[:characters] for name in model.names.decode(keys).to_pylist()]
+    return [name[:characters] for name in model.site.names.decode(keys).to_pylist()]

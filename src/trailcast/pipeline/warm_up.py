@@ -8,12 +8,10 @@ import pyarrow as pa
 from trailcast.config import Settings
 from trailcast.ingest.decoder import Decoder
 from trailcast.ingest.origin import FileOrigin
-from trailcast.models.drift.refit import rehearse_refit
 from trailcast.pipeline import views
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.events import event_schema
-from trailcast.sessions import visitor
 from trailcast.state.count_ledger import COUNTS
 from trailcast.state.counts import entries_of
 from trailcast.state.rows import TableName
@@ -31,9 +29,10 @@ class _EmptyStore:
 
 
 def warm_up(settings: Settings) -> None:
-    rehearse_refit()
     Decoder(settings.input).decode([b'{"user_id": "a", "action": "a"}'], FileOrigin("", [1]))
     model = Model(settings)
+    for component in model.components.values():
+        component.warm_up()
     pipeline = Pipeline(model)
     pipeline.add_shard(0, _EmptyStore())
     event = {"record": 0, "visitor": "a", "stated_time": 0, "behaviour": 0, "navigation": True, "from_url": False}
@@ -46,8 +45,10 @@ def warm_up(settings: Settings) -> None:
     changes = pipeline.checkpoint()[0]
     rows = {key: value for key, value in changes.model if value}
     model.load(1, rows)
-    visitor.unpack([changes.users[0][1] or b""], pipeline.users.rows, np.zeros(1, np.int64))
+    pipeline.users.layout.unpack(
+        [changes.users[0][1] or b""], pipeline.users.rows, np.zeros(1, np.int64), _EmptyStore()
+    )
     counts = next(entries_of(COUNTS, rows))
-    COUNTS.merger(counts, model.budget, 1)(counts, counts)
-    model.counts.rows.remove_rarest(model.counts.rows.slots["total"])
+    COUNTS.merger(counts, model.site.budget, 1)(counts, counts)
+    model.site.counts.rows.remove_rarest(model.site.counts.rows.slots["total"])
     pipeline.forget(0, ["a"], 1)

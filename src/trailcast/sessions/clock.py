@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from trailcast.kernels.arrays import Key, Record, Records
+from trailcast.kernels.arrays import Ints, Key, Record, Records
 from trailcast.kernels.compiling import inner
 
-_VISITORS = 9
-_CLOCK = np.dtype([("time", "i8"), ("newcomers", "i8"), ("visitors", "i8", _VISITORS), ("times", "i8", _VISITORS)])
+CLOCK_READINGS = 9
+"""More would withstand more wrong clocks, and follow the true time later."""
+_CLOCK = np.dtype(
+    [("time", "i8"), ("newcomers", "i8"), ("visitors", "i8", CLOCK_READINGS), ("times", "i8", CLOCK_READINGS)]
+)
 
 
 def new_clocks(shards: int) -> Records:
@@ -15,16 +18,26 @@ def new_clocks(shards: int) -> Records:
 
 
 @inner
-def wind(clock: Record, visitor: Key, time: int) -> None:
-    place = clock.newcomers % _VISITORS
-    for index in range(_VISITORS):
+def advance(clock: Record, visitor: Key, time: int) -> None:
+    place = clock.newcomers % CLOCK_READINGS
+    for index in range(CLOCK_READINGS):
         place = index if clock.visitors[index] == visitor else place
     clock.newcomers += clock.visitors[place] != visitor
     clock.visitors[place], clock.times[place] = visitor, time
+    clock.time = median_low(clock.times)
+
+
+@inner
+def median_low(times: Ints) -> int:
+    """By counting, which for so few is quicker than sorting, and allocates nothing.
+
+    >>> median_low(np.array([7, 1, 10**15, 4])).item()
+    4
+    """
     median = 0
-    for index in range(_VISITORS):
+    for index in range(len(times)):
         earlier = 0
-        for other in range(_VISITORS):
-            earlier += clock.times[other] < clock.times[index]
-        median = max(median, clock.times[index] * (earlier <= _VISITORS // 2))
-    clock.time = median
+        for other in range(len(times)):
+            earlier += times[other] < times[index]
+        median = max(median, times[index] * (earlier <= (len(times) - 1) // 2))
+    return median

@@ -8,7 +8,8 @@ from trailcast.kernels.arrays import Floats, Ints, Key, Records
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.hash_table import HashTable, claim, find, prefetch
 from trailcast.kernels.keys import combine
-from trailcast.models.markov.counts import CHANGE, EVIDENCE, FADE, FIRST_ORDER, CountChanges, kind_of, remaining
+from trailcast.kernels.maths import decay
+from trailcast.models.markov.counts import CHANGE, EVIDENCE, FADE, FIRST_ORDER, CountChanges, kind_of
 from trailcast.state.journal import MAX_BATCH_BYTES, PAGES, PageMerger
 
 _SUM = np.dtype([("key", "i8"), *((name, CHANGE[name]) for name in CountChanges._fields)], align=True)
@@ -49,7 +50,8 @@ class CountTally:
 
 class CountLedger:
     name = b"counts"
-    schema = pa.schema([(name, pa.from_numpy_dtype(CHANGE[name])) for name in CountChanges._fields])
+    schema = pa.schema({"row": "int64", "action": "int64", "count": "int64", "weight": "float32"})
+    """The stored columns, in their order. A change needs a new format."""
 
     def page_of(self, entries: pa.RecordBatch) -> NDArray[np.uint8]:
         # By cell and not by row, so that a page with a million successors fits.
@@ -128,7 +130,7 @@ def _fade(old: CountChanges, traffic: Records, shards: int, weights: Floats) -> 
     """Fade stored weights as those in memory faded meanwhile, taking the other shards to be as busy as this one."""
     for index, row in enumerate(old.row):
         prefetch(traffic, old.row[min(index + _LOOK_AHEAD, len(old.row) - 1)])
-        weights[index] = old.weight[index] * remaining(traffic[find(traffic, row)].weight * shards * FADE[kind_of(row)])
+        weights[index] = old.weight[index] * decay(traffic[find(traffic, row)].weight * shards * FADE[kind_of(row)])
 
 
 COUNTS = CountLedger()

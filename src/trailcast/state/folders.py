@@ -6,6 +6,7 @@ import orjson
 
 from trailcast.errors import TrailcastError
 from trailcast.state import manifest
+from trailcast.state.migrations.tables import changes_to_upgrade
 from trailcast.state.store import Store
 
 
@@ -29,3 +30,13 @@ def existing_store(folder: Path) -> Path:
     if not (folder / "CURRENT").exists():
         raise TrailcastError(f"there is no trailcast state in {folder}")
     return folder
+
+
+def upgrade_in_place(store: Store) -> None:
+    """Bring a replay's store to the present format, and leave none of the old rows on the disk."""
+    has_changed = False
+    for changes in changes_to_upgrade(store):
+        store.write(changes)
+        has_changed = True
+    if has_changed:
+        store.compact()

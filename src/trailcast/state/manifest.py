@@ -11,7 +11,7 @@ from trailcast.state.rows import FORMAT_VERSION, check_version
 KEY = b"identity"
 
 
-def identity_of(settings: Settings, shard: int, shards: int) -> bytes:
+def manifest_of(settings: Settings, shard: int, shards: int) -> bytes:
     return orjson.dumps({"format": FORMAT_VERSION, **_fixed_settings(settings), "shards": shards, "shard": shard})
 
 
@@ -32,10 +32,10 @@ def check_format(rows: Mapping[bytes, bytes]) -> None:
 
 
 def check_settings(stored: bytes, settings: Settings) -> None:
-    check_identity(stored, orjson.dumps(_fixed_settings(settings)))
+    check_manifest(stored, orjson.dumps(_fixed_settings(settings)))
 
 
-def check_identity(stored: bytes, wanted: bytes) -> None:
+def check_manifest(stored: bytes, wanted: bytes) -> None:
     format_of(stored)
     before, now = orjson.loads(stored), orjson.loads(wanted)
     for name, value in now.items():

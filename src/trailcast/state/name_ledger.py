@@ -54,8 +54,17 @@ class NameTally:
 class NameLedger:
     name = b"names"
     schema = pa.schema(
-        [*((name, pa.from_numpy_dtype(_MENTION[name])) for name in Mentions._fields), ("text", pa.string())]
+        {
+            "key": "int64",
+            "topic": "int64",
+            "visitor_bitmap": "int64",
+            "mentions": "int64",
+            "steps": "int64",
+            "weight": "float32",
+            "text": "string",
+        }
     )
+    """The stored columns, in their order. A change needs a new format."""
 
     def page_of(self, entries: pa.RecordBatch) -> NDArray[np.uint8]:
         return (columns(entries).key >> 8).astype(np.uint8)

@@ -9,6 +9,8 @@ from trailcast.errors import TrailcastError
 FORMAT_VERSION = 2
 MAX_VALUE_BYTES = 900_000
 """No stored value is larger, so that each fits a Kafka record under the broker's default limit."""
+VERSION_KEY = b"format-version"
+"""In the local table."""
 ID_KEY = b"id-key"
 """In shard 0's model table: the secret with which ids that come from IP addresses are hashed."""
 EVENT_COUNT_KEY = b"events"

@@ -1,22 +1,22 @@
 """A warm start: turns the state of a replay into the first changelogs of a deployment with many shards."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from trailcast.errors import TrailcastError
-from trailcast.sessions.visitor import last_time_and_owner
-from trailcast.state import count_ledger, manifest, migrations
+from trailcast.state import count_ledger, manifest
 from trailcast.state.count_ledger import COUNTS
 from trailcast.state.counts import entries_of
+from trailcast.state.erasure import MARKER_PREFIX
 from trailcast.state.journal import as_deltas
 from trailcast.state.name_ledger import NAMES
 from trailcast.state.rows import EVENT_COUNT_KEY, ID_KEY, Changes, Row, StoredState
-from trailcast.state.users import device_of
+from trailcast.state.user_keys import from_bytes
+from trailcast.state.user_rows import LAYOUT_PREFIX, last_time_and_owner
 
 _LAST_VISITORS, _FAR_AHEAD_MS = 5, 3_600_000
 _USERS_AT_ONCE = 10_000
@@ -31,23 +31,21 @@ def history_end(store: StoredState) -> int:
     return max((time for time in latest if time <= latest[-1] + _FAR_AHEAD_MS), default=0)
 
 
-def split(
-    store: StoredState, count: int, shard_of: Callable[[pa.StringArray, int], NDArray[np.integer]]
-) -> Iterator[tuple[int, Changes]]:
+def split(store: StoredState, count: int) -> Iterator[tuple[int, Changes]]:
     """The rows for each of `count` shards, a piece at a time."""
-    rows = migrations.upgraded(dict(store.items("model")))
+    rows = dict(store.items("model"))
     if manifest.KEY not in rows:
         raise TrailcastError("this state folder holds no model: make one with `trailcast replay --state`")
     for shard in range(count):
         yield shard, Changes(model=[(manifest.KEY, manifest.for_shard(rows[manifest.KEY], shard, count))])
-        yield shard, Changes(model=[row for row in rows.items() if row[0].startswith(b"forgotten/")])
+        yield shard, Changes(model=[row for row in rows.items() if row[0].startswith((MARKER_PREFIX, LAYOUT_PREFIX))])
         yield from ((shard, Changes(model=[row])) for row in _journals(rows, shard, count))
     for key, value in rows.items():
         if key.startswith((b"learned/", b"fitted/", ID_KEY, EVENT_COUNT_KEY)):
             yield 0, Changes(model=[(key, value)])
     users = store.items("users")
     while part := list(islice(users, _USERS_AT_ONCE)):
-        shards = shard_of(pa.array([device_of(key) for key, _ in part], pa.string()), count)
+        shards = from_bytes([key for key, _ in part])["kafka_hash"] % count
         for shard in np.unique(shards).tolist():
             yield shard, Changes(users=[part[index] for index in np.flatnonzero(shards == shard)])
 

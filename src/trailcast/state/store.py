@@ -9,9 +9,8 @@ from typing import Self, cast
 import rocksdict
 
 from trailcast.errors import TrailcastError
-from trailcast.state.rows import FORMAT_VERSION, TABLES, Changes, TableName, check_version
+from trailcast.state.rows import FORMAT_VERSION, TABLES, VERSION_KEY, Changes, TableName, check_version
 
-_VERSION_KEY = b"format-version"
 _WRITE_PREFIX = b"last-write/"
 _MEGABYTE = 2**20
 # One cache for all shards, so that memory does not grow with their number.
@@ -107,12 +106,13 @@ class Store:
         self._tables = {name: self._db.get_column_family(name) for name in TABLES}
         with ExitStack() as unless_sound:
             unless_sound.push(self)
-            check_version(int(self.get("local", _VERSION_KEY) or FORMAT_VERSION), f"the state in {self.folder}")
+            version = int(self.get("local", VERSION_KEY) or FORMAT_VERSION)
+            check_version(version, f"the state in {self.folder}")
             marks = [int(key.removeprefix(_WRITE_PREFIX)) for key, _ in self.items("local", _WRITE_PREFIX)]
             if len(marks) > 1:  # RocksDB takes a MANIFEST that was cut short for one that a crash interrupted
                 raise DamagedStateError(self.folder, "some of its writes are missing")
             self._writes = max(marks, default=0)
-            self.write(Changes(local=[(_VERSION_KEY, b"%d" % FORMAT_VERSION)]))
+            self.write(Changes(local=[(VERSION_KEY, b"%d" % version)]))
             unless_sound.pop_all()
 
     def _check_end(self, table: TableName, last_key: bytes) -> None:

@@ -1,100 +1,84 @@
-"""The visitors who are active, held in memory over the shards' `users` tables.
+"""The visitors who are active, held in memory over the shards' `users` tables."""
 
-A row's key is the visitor's id. A device belongs to the first known user seen on it; any other known user on
-that device has a row of their own, under both ids.
-"""
-
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from trailcast.kernels.arrays import Flags, Ints, Keys, Record, Records
-from trailcast.kernels.compiling import compiled
+from trailcast.kernels.arrays import Flags, Ints, Key, Keys, Record, Records, words_of
+from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.hash_table import HashTable, claim, find, prefetch
-from trailcast.kernels.keys import keys_of
-from trailcast.sessions import visitor
-from trailcast.sessions.visitor import VISITOR
+from trailcast.kernels.keys import combine
+from trailcast.sessions.identity import find_guests
 from trailcast.state.rows import Row, StoredState
+from trailcast.state.user_keys import USER_KEY, as_bytes, from_bytes, user_keys_of
+from trailcast.state.user_rows import UserLayout
 
 _PLACE = np.dtype([("key", "i8"), ("slot", "i8")])
-_SEPARATOR = b"\xff"  # occurs in no UTF-8 text
 _LOOK_AHEAD = 8
 _HEADROOM = 8192
 _FREE = -1
 _UNPACKED_AT_ONCE = 1024
 
 
-def device_of(row_key: bytes) -> bytes:
-    """The id that decides a row's shard."""
-    return row_key.partition(_SEPARATOR)[0]
-
-
-def stored_visitors(store: StoredState, limit: int) -> Iterator[Records]:
-    """Copies of the first of a store's visitors, some at a time."""
-    values = (value for _, value in islice(store.items("users"), limit))
-    while stored := list(islice(values, _UNPACKED_AT_ONCE)):
-        rows = np.zeros(len(stored), VISITOR)
-        visitor.unpack(stored, rows, np.arange(len(rows)))
-        yield rows
-
-
 class Users:
-    def __init__(self, max_bytes: int) -> None:
+    def __init__(self, layout: UserLayout, max_bytes: int) -> None:
+        self.layout = layout
         self.stores: dict[int, StoredState] = {}
-        self._capacity = max(max_bytes // VISITOR.itemsize, 1000)
+        self._capacity = max(max_bytes // layout.dtype.itemsize, 1000)
         self._places = HashTable(_PLACE)
-        self.rows = np.zeros(0, VISITOR)
-        self._ids = np.empty(0, object)
+        self.rows, self._keys = np.zeros(0, layout.dtype), np.zeros(0, USER_KEY)
         self._last_used, self._shards = np.zeros((2, 0), np.int64)
         self._free = np.zeros(0, np.int64)
         self._erased: set[bytes] = set()
         """Rows that the store still holds, until the next checkpoint deletes them."""
         self._batches = self._saved_at = 0
         self.has_evicted = False
-        """In the last `save`."""
+        """Whether the last `save` made visitors leave memory."""
 
     @property
     def is_full(self) -> bool:
         return len(self._places) > self._capacity
 
-    def slots_for(self, visitors: pa.Array, keys: Keys, shards: Ints, known_users: pa.Array, user_keys: Keys) -> Ints:
+    def slots_for(self, devices: pa.Array, keys: Keys, shards: Ints, known_users: Keys) -> Ints:
         """The index in `rows` of each event's visitor, who is read from the store if need be, and will be saved."""
         self._batches += 1
-        slots = self._load(visitors, keys, shards)
+        slots = self._load(devices, keys, np.zeros_like(keys), shards)
         is_guest = np.zeros(len(slots), np.bool_)
-        _find_guests(self.rows, slots, user_keys, is_guest)
+        find_guests(self.rows["visit"], slots, known_users, is_guest)
         if is_guest.any():
-            devices, users = (column.filter(is_guest).cast(pa.binary()) for column in (visitors, known_users))
-            ids = pc.binary_join_element_wise(devices, users, _SEPARATOR)
-            slots[is_guest] = self._load(ids, keys_of(ids), shards[is_guest])
-            self.rows["visit"]["owner"][slots[is_guest]] = user_keys[is_guest]
+            guests = known_users[is_guest]
+            slots[is_guest] = self._load(devices.filter(is_guest), keys[is_guest], guests, shards[is_guest])
+            self.rows["visit"]["owner"][slots[is_guest]] = guests
         return slots
 
     def peek(self, row_key: bytes) -> Record | None:
         """A copy of one visitor's state, wherever it is."""
-        slot = _slot_of(self._places.slots, int(keys_of(pa.array([row_key]))[0]))
-        if slot != _FREE:
+        if (slot := self._slot_of(row_key)) != _FREE:
             return self.rows[slot : slot + 1].copy()[0]
-        stored = next(filter(None, (store.get("users", row_key) for store in self.stores.values())), None)
-        if stored is None or row_key in self._erased:
-            return None
-        row = np.zeros(1, VISITOR)
-        visitor.unpack([stored], row, np.zeros(1, np.int64))
-        return row[0]
+        for store in self.stores.values() if row_key not in self._erased else ():
+            if stored := store.get("users", row_key):
+                return self._unpacked([stored], store)[0]
+        return None
 
-    def in_memory(self, shard: int) -> Iterable[tuple[bytes, int, int]]:
-        """The row key, last time and owner of each of a shard's visitors in memory."""
-        slots, visits = np.flatnonzero((self._last_used > 0) & (self._shards == shard)), self.rows["visit"]
-        return zip(self._ids[slots], visits["last_time"][slots].tolist(), visits["owner"][slots].tolist(), strict=True)
+    def first_stored(self, shard: int, limit: int) -> Iterator[Records]:
+        """Copies of some of a shard's stored visitors, a few at a time. Keys are hashes, so they are a fair sample."""
+        values = (value for _, value in islice(self.stores[shard].items("users"), limit))
+        while stored := list(islice(values, _UNPACKED_AT_ONCE)):
+            yield self._unpacked(stored, self.stores[shard])
+
+    def keys_in_memory(self, shard: int, people: Keys) -> list[bytes]:
+        """The row keys of a shard's visitors in memory whose device or owner is one of these."""
+        slots = np.flatnonzero((self._last_used > 0) & (self._shards == shard))
+        is_theirs = np.isin(self._keys["device"][slots], people) | np.isin(self.rows["visit"]["owner"][slots], people)
+        return as_bytes(self._keys[slots[is_theirs]])
 
     def discard(self, row_keys: set[bytes]) -> None:
         self._erased |= row_keys
-        self._release(np.fromiter((key in row_keys for key in self._ids), np.bool_, len(self._ids)))
+        self._release(np.isin(np.arange(len(self.rows)), list(map(self._slot_of, row_keys))))
 
-    def release_shard(self, shard: int) -> None:
+    def drop_shard(self, shard: int) -> None:
         self._release(self._shards == shard)
 
     def save(self) -> dict[int, list[Row]]:
@@ -105,7 +89,7 @@ class Users:
             self._release(np.isin(np.arange(len(self.rows)), blank))
             changed = np.setdiff1d(changed, blank)
         rows: dict[int, list[Row]] = {shard: [] for shard in self.stores}
-        packed = zip(self._ids[changed].tolist(), visitor.pack(self.rows, changed), strict=True)
+        packed = zip(as_bytes(self._keys[changed]), self.layout.pack(self.rows, changed), strict=True)
         for shard, row in zip(self._shards[changed].tolist(), packed, strict=True):
             rows[shard].append(row)
         self.has_evicted = self.is_full
@@ -115,40 +99,48 @@ class Users:
             self._release(leaving)
         return rows
 
-    def _load(self, ids: pa.Array, keys: Keys, shards: Ints) -> Ints:
+    def _slot_of(self, row_key: bytes) -> int:
+        key = from_bytes([row_key])[0]
+        return _find_slot(self._places.slots, int(key["device"]), int(key["guest"]))
+
+    def _unpacked(self, stored: list[bytes], store: StoredState) -> Records:
+        rows = np.zeros(len(stored), self.layout.dtype)
+        self.layout.unpack(stored, rows, np.arange(len(rows)), store)
+        return rows
+
+    def _load(self, devices: pa.Array, keys: Keys, guests: Keys, shards: Ints) -> Ints:
         self._make_room(len(keys))
         slots, newcomers = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
-        count = _assign(self._places.slots, self._places.used, keys, self._free, slots, newcomers)
+        count = _assign(self._places.slots, self._places.used, keys, guests, self._free, slots, newcomers)
         self._last_used[slots] = self._batches
         if count:
-            newcomers = newcomers[:count][shards[newcomers[:count]].argsort(kind="stable")]
-            taken, self._free = slots[newcomers], self._free[count:]
-            self._ids[taken] = ids.view(pa.binary()).take(newcomers).to_numpy(zero_copy_only=False)
+            newcomers, self._free = newcomers[:count], self._free[count:]
+            taken = slots[newcomers]
+            self._keys[taken] = user_keys_of(devices.take(newcomers), guests[newcomers])
             self._shards[taken] = shards[newcomers]
-            self._read(taken)
+            for shard in np.bincount(shards[newcomers]).nonzero()[0].tolist():
+                self._read(taken[shards[newcomers] == shard], self.stores[shard])
         return slots
 
-    def _read(self, slots: Ints) -> None:
-        """Fill the rows of visitors who have just come, given in the order of their shards."""
-        row_keys, stored = self._ids[slots].tolist(), list[bytes | None]()
-        for shard, count in enumerate(np.bincount(self._shards[slots]).tolist()):
-            if count:
-                stored += self.stores[shard].get_many("users", row_keys[len(stored) : len(stored) + count])
+    def _read(self, slots: Ints, store: StoredState) -> None:
+        """Fill the rows of visitors who have just come, if the store knows them."""
+        row_keys = as_bytes(self._keys[slots])
+        stored = store.get_many("users", row_keys)
         if self._erased:
             stored = [None if key in self._erased else row for key, row in zip(row_keys, stored, strict=True)]
         if found := list(filter(None, stored)):
-            visitor.unpack(found, self.rows, slots[np.fromiter(map(bool, stored), np.bool_, len(slots))])
+            self.layout.unpack(found, self.rows, slots[np.fromiter(map(bool, stored), np.bool_, len(slots))], store)
 
     def _make_room(self, more: int) -> None:
         self._places.reserve(more)
         if len(self._free) < more:
             # Pages that are never touched take no memory, so the whole capacity is asked for at once.
             held, size = len(self.rows), max(len(self.rows), self._capacity) + 2 * max(more, _HEADROOM)
-            rows = np.zeros(size, VISITOR)
-            rows.view(np.uint8)[: self.rows.nbytes] = self.rows.view(np.uint8)
+            rows = np.zeros(size, self.layout.dtype)
+            words_of(rows)[:held] = words_of(self.rows)
             self.rows = rows
             self._last_used, self._shards = (np.pad(each, (0, size - held)) for each in (self._last_used, self._shards))
-            self._ids = np.concatenate([self._ids, np.empty(size - held, object)])
+            self._keys = np.concatenate([self._keys, np.zeros(size - held, USER_KEY)])
             self._free = np.flatnonzero(self._last_used == 0)
 
     def _release(self, leaving: Flags) -> None:
@@ -156,18 +148,24 @@ class Users:
         if not leaving.any():
             return
         self._places.remove(leaving[self._places.slots["slot"]])
-        self.rows.view(np.uint8).reshape(len(self.rows), -1)[leaving] = 0
-        self._ids[leaving], self._last_used[leaving] = None, 0
+        words_of(self.rows)[leaving] = 0
+        self._keys[leaving], self._last_used[leaving] = 0, 0
         self._free = np.flatnonzero(self._last_used == 0)
 
 
+@inner
+def _place_key(device: Key, guest: Key) -> Key:
+    return combine(device, guest) if guest else device
+
+
 @compiled
-def _assign(places: Records, used: Ints, keys: Keys, free: Ints, slots: Ints, newcomers: Ints) -> int:
+def _assign(places: Records, used: Ints, devices: Keys, guests: Keys, free: Ints, slots: Ints, newcomers: Ints) -> int:
+    """Give each event its visitor's slot, and list the events whose visitor was not in memory. Returns how many."""
     count = 0
-    for event, key in enumerate(keys):
-        prefetch(places, keys[min(event + _LOOK_AHEAD, len(keys) - 1)])
+    for event, device in enumerate(devices):
+        prefetch(places, devices[min(event + _LOOK_AHEAD, len(devices) - 1)])
         before = used[0]
-        place = places[claim(places, used, key)]
+        place = places[claim(places, used, _place_key(device, guests[event]))]
         if used[0] > before:
             place.slot, newcomers[count] = free[count], event
             count += 1
@@ -176,15 +174,6 @@ def _assign(places: Records, used: Ints, keys: Keys, free: Ints, slots: Ints, ne
 
 
 @compiled
-def _slot_of(places: Records, key: int) -> int:
-    place = places[find(places, key)]
+def _find_slot(places: Records, device: Key, guest: Key) -> int:
+    place = places[find(places, _place_key(device, guest))]
     return int(place.slot if place.key != 0 else _FREE)
-
-
-@compiled
-def _find_guests(rows: Records, slots: Ints, user_keys: Keys, is_guest: Flags) -> None:
-    for event, user in enumerate(user_keys):
-        visit = rows[slots[event]].visit
-        if visit.owner == 0:
-            visit.owner = user
-        is_guest[event] = user != 0 and user != visit.owner

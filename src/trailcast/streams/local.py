@@ -18,7 +18,7 @@ from trailcast.pipeline.outputs import Outputs
 from trailcast.pipeline.pipeline import Pipeline
 from trailcast.pipeline.refits import checked, run_in_process
 from trailcast.schemas.events import Events
-from trailcast.state.folders import is_workers
+from trailcast.state.folders import is_workers, upgrade_in_place
 from trailcast.state.rows import ID_KEY, Changes, Row
 from trailcast.state.store import Store
 
@@ -38,6 +38,7 @@ class LocalRun:
             self.store = stack.enter_context(Store(folder, is_scratch=not self._is_kept))
             self.model = Model(settings)
             self.pipeline = Pipeline(self.model, keeps_model=self._is_kept)
+            upgrade_in_place(self.store)
             self.pipeline.add_shard(0, self.store)
             self.model.load(0, dict(self.store.items("model")))
             self.id_key = self.store.get("model", ID_KEY) or new_id_key()

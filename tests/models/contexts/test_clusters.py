@@ -5,9 +5,11 @@ import numba
 import numpy as np
 import pytest
 
+from trailcast.config import Settings
 from trailcast.kernels.keys import keys_of
 from trailcast.models.contexts.agglomeration import agglomerate, fit
 from trailcast.models.contexts.clusters import Clusters, align, sample_session
+from trailcast.models.site import Site
 from trailcast.models.trail import TRAIL, extend
 from trailcast.simulator import Shop
 
@@ -26,7 +28,7 @@ def walk(clusters, actions, session=0):
 
 
 def aligned(fitted, actions):
-    clusters = Clusters()
+    clusters = Clusters(Site(Settings()))
     clusters.adopt(fitted)
     return walk(clusters, actions)
 
@@ -59,7 +61,7 @@ def visits():
 
 
 def test_clusters_separate_experts_from_novices(visits):
-    fitted = fit([path for path, _ in visits[:400]], Clusters().fitted)
+    fitted = fit([path for path, _ in visits[:400]], Clusters(Site(Settings())).fitted)
     members = defaultdict(Counter)
     for path, expert in visits[400:700]:
         members[aligned(fitted, path)[-1]][expert] += 1
@@ -67,27 +69,29 @@ def test_clusters_separate_experts_from_novices(visits):
 
 
 def test_the_experts_keep_their_cluster_through_a_refit(visits):
-    first = fit([path for path, _ in visits[:400]], Clusters().fitted)
+    first = fit([path for path, _ in visits[:400]], Clusters(Site(Settings())).fitted)
     second = fit([path for path, _ in visits[400:800]], first, seed=1)
     experts = [path for path, expert in visits[800:] if expert]
     assert np.mean([aligned(first, path)[-1] == aligned(second, path)[-1] for path in experts]) > 0.9
 
 
 def test_clusters_follow_a_site_that_changes_entirely():
-    before = fit([[1, 2, 1, 2]] * 40, Clusters().fitted)
+    before = fit([[1, 2, 1, 2]] * 40, Clusters(Site(Settings())).fitted)
     after = fit([[5, 6, 7, 6, 7]] * 20 + [[5, 7, 8, 7, 8]] * 20, before)
     assert aligned(after, [5, 6, 7])[-1] != aligned(after, [5, 7, 8])[-1]
 
 
 def test_too_few_sessions_leave_sessions_without_a_cluster():
-    assert aligned(fit([[1, 2], [3], []], Clusters().fitted), [1, 2]) == [0, 0]
+    assert aligned(fit([[1, 2], [3], []], Clusters(Site(Settings())).fitted), [1, 2]) == [0, 0]
 
 
 def test_a_refit_learns_from_real_sessions_only_and_then_waits():
-    clusters = Clusters()
+    clusters = Clusters(Site(Settings()))
     for session in range(1, 201):
         walk(clusters, [1, 2, 3], session << 8)
     walk(clusters, [8, 9])
-    clusters.adopt(clusters.refit_job(600)())
+    clusters.site.events = 600
+    clusters.adopt(clusters.refit()())
     assert clusters.fitted["transitions"].tolist() == [[0, 1], [1, 2], [2, 3]]
-    assert clusters.refit_job(900) is None
+    clusters.site.events = 900
+    assert clusters.refit() is None

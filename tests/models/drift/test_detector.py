@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.drift_support import by_name, clicks, crowd, detector, new_users, part, run
+from tests.drift_support import by_name, clicks, crowd, detector, new_users, part, run, step
 from trailcast.models.drift import threshold
 
 USERS, REFITS = 100, (4000, 8000, 12_000)
@@ -60,14 +60,14 @@ def test_some_topics_are_never_named():
 def test_a_late_event_is_answered_and_changes_nothing():
     model, users = detector(), new_users()
     scores, _ = run(model, users, clicks("abc" * 10))
-    before = users.tobytes(), pickle.dumps(model.learned())
-    assert model.step(clicks("x", teaches=False, age=30), users).scores[0] == scores[-1]
-    assert (users.tobytes(), pickle.dumps(model.learned())) == before
+    before = users.tobytes(), pickle.dumps(model.checkpoint())
+    assert step(model, clicks("x", teaches=False, age=30), users).scores[0] == scores[-1]
+    assert (users.tobytes(), pickle.dumps(model.checkpoint())) == before
 
 
 def test_a_short_visit_leaves_little_to_store():
     users = new_users()
-    detector().step(clicks("abc"), users)
+    step(detector(), clicks("abc"), users)
     assert np.count_nonzero(users.copy().view(np.int64)) <= 8
 
 
@@ -82,15 +82,15 @@ def test_results_depend_neither_on_batches_nor_on_later_events(stream, whole):
 def test_another_process_goes_on_exactly_from_what_was_saved_until_it_refits(stream, whole, restores_first):
     first, second, users = detector(), detector(), new_users(USERS)
     run(first, users, part(stream, 0, 8000), refits=REFITS[:1])
-    fitted = pickle.loads(pickle.dumps(first.refit_job()))()
+    fitted = pickle.loads(pickle.dumps(first.refit()))()
     first.adopt(fitted)
     run(first, users, part(stream, 8000, 9000))
     if not restores_first:
         second.adopt(fitted)
-    second.restore(first.learned())
+    second.restore(first.checkpoint())
     second.adopt(fitted)
-    second.add_to_sample(users)
-    assert len(second.sampled_histories) > 0.9 * USERS
+    second.add_shard(0, 1, [users])
+    assert len(second.sample.histories) > 0.9 * USERS
     scores, alerts = run(second, users, part(stream, 9000, REFITS[-1]))
     np.testing.assert_array_equal(scores, whole[0][9000 : REFITS[-1]])
     expected = [alert.row for alert in whole[1] if 9000 <= alert.row < REFITS[-1]]
@@ -99,9 +99,9 @@ def test_another_process_goes_on_exactly_from_what_was_saved_until_it_refits(str
 
 def test_a_refit_waits_for_new_histories(stream):
     model = detector()
-    assert model.refit_job() is None
+    assert model.refit() is None
     run(model, new_users(USERS), part(stream, 0, 4000), refits=[4000])
-    assert model.refit_job() is None
+    assert model.refit() is None
 
 
 @pytest.mark.parametrize("topics", [1, 50_000])

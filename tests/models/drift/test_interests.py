@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from tests.drift_support import by_name, clicks, detector, new_users
+from tests.drift_support import by_name, clicks, detector, new_users, step
 from trailcast.config.drift import DriftSettings
 from trailcast.kernels.keys import key_of
 from trailcast.models.drift import background
@@ -13,7 +13,7 @@ BEHAVIOUR_ONLY = {"theta_background": 0, "theta_behaviour": 1, "theta_path": 0}
 
 def interests_after(stream, names, age=0, **settings):
     model, users = detector(**settings), new_users()
-    model.step(stream, users)
+    step(model, stream, users)
     return by_name(model.interests(users[0], age), names)
 
 
@@ -50,10 +50,12 @@ def test_earlier_weights_leave_out_the_latest_steps():
 def test_a_new_user_starts_from_what_similar_users_read():
     model, users = detector(), new_users(203)
     young = np.repeat(np.arange(200) % 2 == 0, 2)
-    model.step(
-        clicks(np.where(young, "games", "garden"), np.repeat(np.arange(200), 2), age=np.where(young, 20, 44)), users
+    step(
+        model,
+        clicks(np.where(young, "games", "garden"), np.repeat(np.arange(200), 2), age=np.where(young, 20, 44)),
+        users,
     )
-    model.step(clicks(["home"] * 3, [200, 201, 202], age=[19, 31, 46]), users)
+    step(model, clicks(["home"] * 3, [200, 201, 202], age=[19, 31, 46]), users)
     games, garden = np.transpose(
         [
             [by_name(model.interests(user), ["games", "garden", "home"]).get(topic, 0) for topic in ("games", "garden")]
@@ -67,8 +69,8 @@ def test_a_new_user_starts_from_what_similar_users_read():
 
 def test_a_background_is_kept_when_later_events_lack_it():
     model, users = detector(), new_users(2)
-    model.step(clicks("aa", 0, region=key_of("north")), users)
-    model.step(clicks("bb", 1, region=[key_of("north"), 0]), users)
+    step(model, clicks("aa", 0, region=key_of("north")), users)
+    step(model, clicks("bb", 1, region=[key_of("north"), 0]), users)
     assert "a" in by_name(model.interests(users[1]), "ab")
 
 

@@ -8,8 +8,6 @@ from trailcast.kernels.keys import combine
 from trailcast.models.contexts import clusters, communities
 from trailcast.models.trail import CLUSTER, COMMUNITY, FIRST_EXPLICIT, RANDOM
 
-FOUND_CONTEXTS = ("community", "cluster", "random")
-"""The contexts that need no field in the events, in the order of a trail's `contexts`."""
 RANDOM_CATEGORIES = ("random-1", "random-2")
 
 

@@ -10,8 +10,9 @@ from trailcast.kernels.arrays import Arrays, Floats, Ints, Key, Keys, Record, Re
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.hash_table import HashTable, claim, find
 from trailcast.kernels.keys import combine, keys_of
-from trailcast.models.component import Job
+from trailcast.models.component import Component, Job
 from trailcast.models.contexts.agglomeration import START, fit, log_shares
+from trailcast.models.site import Site
 from trailcast.models.trail import HISTORY, MAX_CLUSTERS
 
 _LIKELIHOOD = np.dtype([("key", "i8"), ("logs", "f4", MAX_CLUSTERS)])
@@ -55,18 +56,21 @@ def sample_session(aligner: ClusterAligner, trail: Record, session: Key) -> None
             sampled.actions[step] = trail.history[trail.length - 1 - step]
 
 
-class Clusters:
+class Clusters(Component):
     """Until the first clusters are found, no session has one."""
 
-    def __init__(self) -> None:
+    name = "clusters"
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
         self.labels = pa.array([f"cluster-{number + 1}" for number in range(MAX_CLUSTERS)])
         self._sample = np.zeros(_SAMPLE_SIZE, _SAMPLED)
         logs, shares = np.zeros((0, MAX_CLUSTERS), np.float32), np.zeros(MAX_CLUSTERS, np.float32)
         self.adopt({"transitions": np.zeros((0, 2), np.int64), "logs": logs, "shares": shares})
 
-    def refit_job(self, events: int) -> Job | None:
+    def refit(self) -> Job | None:
         """Each fit moves some sessions away from the counts that suit them, so fits soon become rare."""
-        fitted_at = int(self.fitted.get("events", 0))
+        events, fitted_at = self.site.events, int(self.fitted.get("events", 0))
         is_due = events >= fitted_at + min(2 * fitted_at, _LONGEST_REFIT_INTERVAL)
         if not is_due or np.count_nonzero(self._sample["length"]) < _FEWEST_SESSIONS:
             return None
@@ -80,6 +84,10 @@ class Clusters:
         _enter(table.slots, table.used, np.array(fitted["transitions"]), np.array(fitted["logs"]))
         categories = keys_of(self.labels) * (fitted["shares"] > 0)
         self.aligner = ClusterAligner(table.slots, log_shares(fitted["shares"]), categories, self._sample)
+        self.site.names.intern(keys_of(self.labels), self.labels, keep=True)
+
+    def warm_up(self) -> None:
+        fit([[1, action] for action in range(2, 2 + 2 * MAX_CLUSTERS)], self.fitted)
 
 
 def _fit_at(events: int, sessions: list[Keys], previous: Arrays) -> Arrays:

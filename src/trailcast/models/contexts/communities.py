@@ -11,8 +11,9 @@ from trailcast.kernels.arrays import Arrays, Floats, Ints, Key, Keys, Records
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.hash_table import HashTable, claim, find
 from trailcast.kernels.keys import keys_of
-from trailcast.models.component import Job
+from trailcast.models.component import Component, Job
 from trailcast.models.contexts.graph import NavigationGraph
+from trailcast.models.site import Site
 
 # An action and a community each have an entry, which gives the community's key and its share of the traffic.
 _MEMBER = np.dtype([("key", "i8"), ("community", "i8"), ("share", "f8")])
@@ -91,10 +92,13 @@ def _identify(graph: NavigationGraph, groups: list[list[int]], previous: Arrays)
     return numbers, issued
 
 
-class Communities:
+class Communities(Component):
     """The communities in force. Until the first are found, no session has one."""
 
-    def __init__(self) -> None:
+    name = "communities"
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
         nothing = np.zeros(0, np.int64)
         self.adopt(
             {
@@ -106,8 +110,8 @@ class Communities:
             }
         )
 
-    def refit_job(self, graph: NavigationGraph) -> Job:
-        return partial(detect, graph, self.fitted)
+    def refit(self) -> Job:
+        return partial(detect, self.site.graph(), self.fitted)
 
     def adopt(self, fitted: Arrays) -> None:
         self.fitted = fitted
@@ -120,6 +124,7 @@ class Communities:
         shares = self.shares[entries].astype(np.float32)
         _enter(table.slots, table.used, np.concatenate([fitted["actions"], keys]), keys[entries], shares)
         self.members = table.slots
+        self.site.names.intern(keys, self.labels, keep=True)
 
 
 @compiled

@@ -1,27 +1,29 @@
 """The drift detector: follows each visitor's interests, scores every event, and raises one alert for each change."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple, get_args
 
 import numpy as np
 
-from trailcast.config.drift import DetectorName, DriftSettings
-from trailcast.kernels.arrays import Arrays, Floats, Ints, Record, Records
+from trailcast.config.drift import DetectorName
+from trailcast.kernels.arrays import Arrays, Floats, Ints, Record, Records, words_of
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.keys import combine
 from trailcast.models.clicks import Clicks
-from trailcast.models.component import Job
+from trailcast.models.component import Alert, Batch, Component, InterestWeights, Job
 from trailcast.models.drift import background, history, sample, steps, threshold
 from trailcast.models.drift.gradual_forgetting import gradual_forgetting
 from trailcast.models.drift.history import PATH, USER
-from trailcast.models.drift.interests import Interests, Weights
-from trailcast.models.drift.refit import FEWEST_HISTORIES, refit
-from trailcast.models.drift.score import Scorer, first_fit, score_step, scorer_from
+from trailcast.models.drift.interests import Interests
+from trailcast.models.drift.refit import FEWEST_HISTORIES, refit, rehearse_refit
+from trailcast.models.drift.sample import HistorySample
+from trailcast.models.drift.score import Scorer, first_fit, from_stored_form, score_step, scorer_from
 from trailcast.models.drift.sliding_window import sliding_window
 from trailcast.models.drift.two_hsmms import AVERAGED_STEPS
+from trailcast.models.site import Site
 
-__all__ = ["USER", "Alert", "Drift", "DriftDetector"]
+SCORE = "drift_score"
 
 _DEFAULT, _HSMM, _SLIDING_WINDOW, _GRADUAL_FORGETTING = range(len(get_args(DetectorName)))
 # The baselines' distances are stretched to about the range of the log-odds, which the threshold is made for.
@@ -35,19 +37,6 @@ _STALE_SHARE, _STALE_COUNT = 0.4, 150_000
 _CONFIRMING, _LONGEST_UNCONFIRMED = 2.0, 48
 
 
-class Alert(NamedTuple):
-    row: int
-    score: float
-    before: Weights
-    after: Weights
-
-
-class Drift(NamedTuple):
-    scores: Floats
-    """One for each event; NaN until its visitor has enough history."""
-    alerts: list[Alert]
-
-
 class _Rules(NamedTuple):
     detector: int
     attention: Floats
@@ -59,71 +48,58 @@ class _Rules(NamedTuple):
 class _Learned(NamedTuple):
     sets: Records
     calibration: Records
-    sample: Ints
+    sample: HistorySample
     sampled: Ints
     """How many times a history has entered the sample."""
 
 
-class DriftDetector:
-    """One for each process. The visitors' own state is in an array of `USER`, which the caller keeps."""
+class DriftDetector(Component):
+    """Gives each event a `drift_score`, which is NaN until its visitor has enough history, and raises the alerts."""
 
-    def __init__(self, settings: DriftSettings, behaviours: Sequence[str]) -> None:
+    name, version, user_state = "drift", 2, USER
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        settings = site.settings.drift
         self._rules = _Rules(
             get_args(DetectorName).index(settings.detector),
-            np.array([settings.weight_of(name) for name in behaviours], np.float32),
+            np.array([settings.weight_of(name) for name in site.settings.input.all_behaviours], np.float32),
             settings.min_steps,
             int(settings.cooldown_hours * 3_600_000),
         )
         self._interests = Interests(settings)
         self._purpose = np.array([self._rules.detector, settings.events_between_false_alerts])
+        self.sample = HistorySample.empty()
         calibration = threshold.first_calibration(settings.events_between_false_alerts)
-        self._learned = _Learned(background.empty_sets(), calibration, sample.empty_sample(), np.zeros(1, np.int64))
+        self._learned = _Learned(background.empty_sets(), calibration, self.sample, np.zeros(1, np.int64))
         self._fitted = first_fit()
         self._scorer = scorer_from(self._fitted, self._learned.sets)
 
-    def step(self, clicks: Clicks, users: Records) -> Drift:
-        drift = Drift(np.empty(len(clicks.user), np.float32), [])
-        words, row = users[:, None].view(np.int64), -1
+    def step(self, batch: Batch, users: Records) -> None:
+        clicks, words, row = batch.clicks, words_of(users), -1
+        scores = batch.scores[SCORE] = np.empty(len(clicks.user), np.float32)
         while True:
-            row, age = _follow(clicks, row + 1, users, words, self._rules, self._learned, self._scorer, drift.scores)
+            row, age = _follow(clicks, row + 1, users, words, self._rules, self._learned, self._scorer, scores)
             if row == len(clicks.user):
-                return drift
+                return
             age = min(max(age, _FEWEST_NAMED_STEPS), PATH)
             before, after = self._interests.around_change(users[clicks.user[row]], self._learned.sets, age)
-            drift.alerts.append(Alert(row, float(drift.scores[row]), before, after))
+            batch.alerts.append(Alert(row, float(scores[row]), before, after))
 
-    def interests(self, user: Record, age: int = 0) -> Weights:
+    def interests(self, user: Record, age: int = 0) -> InterestWeights:
         """The visitor's interest weights, heaviest first, as they stood `age` steps ago; none if that is forgotten."""
         return self._interests.ago(user, self._learned.sets, age)
 
-    def forget(self, user: Record) -> None:
-        """Drop the copies of a visitor's history that refits would learn from."""
-        histories = self._learned.sample.view(history.HISTORY).ravel()
-        self._learned.sample[histories["lot"] == user["lot"]] = 0
+    def checkpoint(self) -> Arrays:
+        return {name: getattr(self._learned, name) for name in _STORED} | {"purpose": self._purpose}
 
-    def add_to_sample(self, users: Records) -> None:
-        """Let refits learn from these visitors too."""
-        sample.draw(self._learned.sample, users)
-
-    def clear_sample(self) -> None:
-        self._learned.sample[:] = 0
-
-    @property
-    def sampled_histories(self) -> Records:
-        return sample.histories_in(self._learned.sample)
-
-    def learned(self) -> Arrays:
-        arrays = {name: getattr(self._learned, name).view(np.uint8).copy() for name in _STORED}
-        return arrays | {"purpose": self._purpose}
-
-    def restore(self, learned: Arrays) -> None:
+    def restore(self, stored: Arrays) -> None:
         """A threshold that was calibrated for another score, or another rate of alerts, starts afresh."""
-        for name in _STORED:
-            if name != "calibration" or np.array_equal(learned["purpose"], self._purpose):
-                getattr(self._learned, name).view(np.uint8)[:] = learned[name]
+        names = _STORED if np.array_equal(stored["purpose"], self._purpose) else set(_STORED) - {"calibration"}
+        super().restore({name: stored[name] for name in names})
 
-    def refit_job(self) -> Job | None:
-        histories = self.sampled_histories
+    def refit(self) -> Job | None:
+        histories = self.sample.histories
         sampled, edition = int(self._learned.sampled[0]), int(self._learned.calibration["edition"][0])
         is_stale = abs(sampled - edition) >= min(_STALE_SHARE * edition, _STALE_COUNT)
         if len(histories) < FEWEST_HISTORIES or not is_stale or self._rules.detector >= _SLIDING_WINDOW:
@@ -131,11 +107,24 @@ class DriftDetector:
         return partial(refit, self._fitted, histories, self._learned.sets.copy(), sampled)
 
     def adopt(self, fitted: Arrays) -> None:
-        self._fitted = fitted
-        self._scorer = scorer_from(fitted, self._learned.sets)
+        self._fitted = from_stored_form(fitted)
+        self._scorer = scorer_from(self._fitted, self._learned.sets)
         threshold.adopt(
             self._learned.calibration, fitted["edition"][0], fitted["caught"] * (self._rules.detector == _DEFAULT)
         )
+
+    def forget(self, user: Record) -> None:
+        self.sample.forget(user)
+
+    def add_shard(self, shard: int, shards: int, users: Iterable[Records]) -> None:
+        for some in users:
+            self.sample.draw(some, shard)
+
+    def drop_shard(self, shard: int) -> None:
+        self.sample.drop_shard(shard)
+
+    def warm_up(self) -> None:
+        rehearse_refit()
 
 
 @compiled
@@ -157,7 +146,7 @@ def _follow(
             background.note(user, clicks.categories[row], clicks.numbers[row])
             if not _adds_attention(user, clicks, row, rules):
                 age = _take_step(user, clicks, row, rules, scorer)
-                learned.sampled[0] += sample.offer(learned.sample, user, words[clicks.user[row]])
+                learned.sampled[0] += sample.offer(learned.sample, user, words[clicks.user[row]], clicks.shard[row])
             if user.length > rules.min_steps:
                 threshold.observe(calibration, user)
         scores[row] = user.score if user.length > rules.min_steps or user.score != 0 else np.nan

@@ -4,48 +4,65 @@ Lane k supposes that the k steps before this one are the new segment's, and that
 features say how well the new steps, or the old, would have foretold this one.
 """
 
+from enum import IntEnum, auto
+
 import numpy as np
 
 from trailcast.kernels.arrays import Floats, Record, Records
 from trailcast.kernels.compiling import inner
-from trailcast.kernels.lanes import WIDTH, Lanes, exceeds, fill, load, maximum, store, total
+from trailcast.kernels.lanes import Lanes, exceeds, maximum, store, total
 from trailcast.kernels.maths import log
 from trailcast.models.drift import background, history, steps, sums, two_hsmms
+from trailcast.models.drift.history import SEGMENTS, fill, load
 from trailcast.models.drift.sums import Sums, new_part, old_part
-from trailcast.models.drift.topic_model import TopicModel, chance_after, row_of
+from trailcast.models.drift.topic_model import TopicModel, chance_after, fill_themes, load_themes, row_of
 
-LANES = np.arange(WIDTH, dtype=np.float32).reshape(1, WIDTH)
+LANES = np.arange(SEGMENTS, dtype=np.float32).reshape(1, SEGMENTS)
 """Each lane's own number."""
 
-# Rows of features: those about the new steps and the same about the old, then the rest.
-_SIDE = 7
-_INTEREST, _ARRIVALS, _HABIT, _AKIN, _RECENCY, _RESTLESS, _UNSEEN = range(_SIDE)
-_NEW, _OLD = 0, _SIDE
-FEATURES = 2 * _SIDE + 20
-(
-    CONSTANT,
-    HSMM_DEVIATION,
-    _NEW_LENGTH,
-    _OLD_LENGTH,
-    _FIRST_STEP,
-    _JOIN,
-    _RETURN,
-    _NEW_SESSION_SINCE,
-    _REPEATS,
-    _POPULARITY,
-    _SUCCESSION,
-    _SESSION_START,
-    _DELIBERATE,
-    _PEERS,
-    _LASTING_AKIN,
-    _DWELL,
-    _DWELL_ON_UNSEEN,
-    _ATTENTION_ON_UNSEEN,
-    _LAST_UNSEEN,
-    _PACE,
-) = range(2 * _SIDE, FEATURES)
-UNSEEN_BEFORE = _OLD + _UNSEEN
-OFFSETS = (CONSTANT, _NEW_LENGTH)
+
+class DriftFeature(IntEnum):
+    """First those about the new steps, then the same about the old, then the rest. Weights are stored by name."""
+
+    NEW_INTEREST = 0
+    NEW_ARRIVALS = auto()
+    NEW_HABIT = auto()
+    NEW_AKIN = auto()
+    NEW_RECENCY = auto()
+    NEW_RESTLESS = auto()
+    NEW_UNSEEN = auto()
+    OLD_INTEREST = auto()
+    OLD_ARRIVALS = auto()
+    OLD_HABIT = auto()
+    OLD_AKIN = auto()
+    OLD_RECENCY = auto()
+    OLD_RESTLESS = auto()
+    OLD_UNSEEN = auto()
+    CONSTANT = auto()
+    HSMM_DEVIATION = auto()
+    NEW_LENGTH = auto()
+    OLD_LENGTH = auto()
+    FIRST_STEP = auto()
+    JOIN = auto()
+    RETURN = auto()
+    NEW_SESSION_SINCE = auto()
+    REPEATS = auto()
+    POPULARITY = auto()
+    SUCCESSION = auto()
+    SESSION_START = auto()
+    DELIBERATE = auto()
+    PEERS = auto()
+    LASTING_AKIN = auto()
+    DWELL = auto()
+    DWELL_ON_UNSEEN = auto()
+    ATTENTION_ON_UNSEEN = auto()
+    LAST_UNSEEN = auto()
+    PACE = auto()
+
+
+FEATURES = len(DriftFeature)
+_SIDE = DriftFeature.OLD_INTEREST - DriftFeature.NEW_INTEREST
+OFFSETS = (DriftFeature.CONSTANT, DriftFeature.NEW_LENGTH)
 """The features that are the same for every visitor and step."""
 
 # The HSMMs judge a topic by the steps before this many, so that a new interest stays new for a while.
@@ -58,16 +75,16 @@ def gather(user: Record, step: steps.Step, topics: TopicModel, sets: Records, ta
     tag, last = steps.tag(step), steps.tag(user.steps[0])
     row = row_of(topics, tag)
     popularity, succession = topics.popularity[row], chance_after(topics, row_of(topics, last), row)
-    kinship = load(topics.theme_shares, row) * load(topics.rarity, 0)
+    kinship = load_themes(topics.theme_shares, row) * load_themes(topics.rarity, 0)
     sums.add_up(user, tag, topics, kinship, tallies)
     for side in range(2):
         _foresight(tallies, side, popularity, succession, features)
     _place_in_path(user, popularity, succession, features)
     _timing(user, step, tallies, features)
-    store(features, _REPEATS, fill(tag == last))
-    store(features, _DELIBERATE, fill(steps.deliberate(step)))
-    store(features, _PEERS, log(fill(background.appeal(sets, user, tag, popularity))))
-    store(features, _LASTING_AKIN, log(fill(_lasting_affinity(user, tag, topics, kinship))))
+    store(features, DriftFeature.REPEATS, fill(tag == last))
+    store(features, DriftFeature.DELIBERATE, fill(steps.deliberate(step)))
+    store(features, DriftFeature.PEERS, log(fill(background.appeal(sets, user, tag, popularity))))
+    store(features, DriftFeature.LASTING_AKIN, log(fill(_lasting_affinity(user, tag, topics, kinship))))
     share = _before_lag(tallies, sums.ON_TOPIC) / (_before_lag(tallies, sums.ATTENTION) + 1)
     affinity = _before_lag(tallies, sums.AFFINITY) / (_before_lag(tallies, sums.MOVES) + 0.1)
     return two_hsmms.symbol_of(share, affinity, tag == last, steps.pause(step))
@@ -85,13 +102,19 @@ def _foresight(tallies: Sums, old: int, popularity: float, succession: float, fe
     on_topic, attention = _part(tallies, sums.ON_TOPIC, old), _part(tallies, sums.ATTENTION, old)
     to_topic, moves = _part(tallies, sums.TO_TOPIC, old), _part(tallies, sums.MOVES, old)
     habit, from_last = _part(tallies, sums.LAST_TO_TOPIC, old), _part(tallies, sums.FROM_LAST, old)
-    store(features, first + _INTEREST, log(on_topic * rarity / (attention + 1.0) + 1.0) * 0.5)
-    store(features, first + _ARRIVALS, log(to_topic * rarity / (moves + 1.0) + 1.0) * 0.5)
-    store(features, first + _HABIT, log((habit * (1 / succession) + 2.0) / (from_last + 2.0)) * 0.5)
-    store(features, first + _AKIN, log((_part(tallies, sums.AFFINITY, old) + 1.0) / (moves - to_topic + 1.0)))
-    store(features, first + _RECENCY, log(_part(tallies, sums.LATELY, old) * rarity + 1.0) * 0.5)
-    store(features, first + _RESTLESS, (moves + 1.0) / (_part(tallies, sums.STEPS, old) + 2.0) * 2.0 - 1.0)
-    store(features, first + _UNSEEN, exceeds(0.25, on_topic))
+    store(features, DriftFeature.NEW_INTEREST + first, log(on_topic * rarity / (attention + 1.0) + 1.0) * 0.5)
+    store(features, DriftFeature.NEW_ARRIVALS + first, log(to_topic * rarity / (moves + 1.0) + 1.0) * 0.5)
+    store(features, DriftFeature.NEW_HABIT + first, log((habit * (1 / succession) + 2.0) / (from_last + 2.0)) * 0.5)
+    store(
+        features,
+        DriftFeature.NEW_AKIN + first,
+        log((_part(tallies, sums.AFFINITY, old) + 1.0) / (moves - to_topic + 1.0)),
+    )
+    store(features, DriftFeature.NEW_RECENCY + first, log(_part(tallies, sums.LATELY, old) * rarity + 1.0) * 0.5)
+    store(
+        features, DriftFeature.NEW_RESTLESS + first, (moves + 1.0) / (_part(tallies, sums.STEPS, old) + 2.0) * 2.0 - 1.0
+    )
+    store(features, DriftFeature.NEW_UNSEEN + first, exceeds(0.25, on_topic))
 
 
 @inner
@@ -103,14 +126,18 @@ def _part(tallies: Sums, index: int, old: int) -> Lanes:
 def _place_in_path(user: Record, popularity: float, succession: float, features: Floats) -> None:
     new_length = load(LANES, 0)
     first, follows = exceeds(0.5, new_length), log(fill(succession / popularity)) * 0.5
-    store(features, CONSTANT, fill(1.0))
-    store(features, _NEW_LENGTH, log(new_length + 1.0) * 0.5 - 1.0)
-    store(features, _OLD_LENGTH, log(maximum(user.length - new_length, 0.0) + 1.0) * 0.5 - 1.7)
-    store(features, _FIRST_STEP, first)
-    store(features, _JOIN, first * follows)
-    store(features, _RETURN, load(features, _NEW + _UNSEEN) * load(features, _OLD + _ARRIVALS))
-    store(features, _POPULARITY, log(fill(popularity)) * 0.3 + 1.0)
-    store(features, _SUCCESSION, follows)
+    store(features, DriftFeature.CONSTANT, fill(1.0))
+    store(features, DriftFeature.NEW_LENGTH, log(new_length + 1.0) * 0.5 - 1.0)
+    store(features, DriftFeature.OLD_LENGTH, log(maximum(user.length - new_length, 0.0) + 1.0) * 0.5 - 1.7)
+    store(features, DriftFeature.FIRST_STEP, first)
+    store(features, DriftFeature.JOIN, first * follows)
+    store(
+        features,
+        DriftFeature.RETURN,
+        load(features, DriftFeature.NEW_UNSEEN) * load(features, DriftFeature.OLD_ARRIVALS),
+    )
+    store(features, DriftFeature.POPULARITY, log(fill(popularity)) * 0.3 + 1.0)
+    store(features, DriftFeature.SUCCESSION, follows)
 
 
 @inner
@@ -121,22 +148,22 @@ def _timing(user: Record, step: steps.Step, tallies: Sums, features: Floats) -> 
     dwell = 0.0 if starts else 0.5 * (steps.pause(step) - usual)
     last_unseen = exceeds(0.5, old_part(tallies, sums.FROM_LAST))
     within = new_part(tallies, sums.STEPS) - new_part(tallies, sums.SESSIONS)
-    store(features, _SESSION_START, fill(starts))
-    store(features, _NEW_SESSION_SINCE, exceeds(new_part(tallies, sums.SESSIONS) + starts, 0.5))
-    store(features, _DWELL, fill(dwell))
-    store(features, _LAST_UNSEEN, last_unseen)
-    store(features, _DWELL_ON_UNSEEN, last_unseen * dwell)
-    store(features, _ATTENTION_ON_UNSEEN, last_unseen * log(fill(steps.attention(user.steps[0]))))
-    store(features, _PACE, (new_part(tallies, sums.PAUSES) - within * usual) / (within + 4.0) * dwell)
+    store(features, DriftFeature.SESSION_START, fill(starts))
+    store(features, DriftFeature.NEW_SESSION_SINCE, exceeds(new_part(tallies, sums.SESSIONS) + starts, 0.5))
+    store(features, DriftFeature.DWELL, fill(dwell))
+    store(features, DriftFeature.LAST_UNSEEN, last_unseen)
+    store(features, DriftFeature.DWELL_ON_UNSEEN, last_unseen * dwell)
+    store(features, DriftFeature.ATTENTION_ON_UNSEEN, last_unseen * log(fill(steps.attention(user.steps[0]))))
+    store(features, DriftFeature.PACE, (new_part(tallies, sums.PAUSES) - within * usual) / (within + 4.0) * dwell)
 
 
 @inner
 def _lasting_affinity(user: Record, tag: int, topics: TopicModel, kinship: Lanes) -> float:
     """How much likelier the user's other lasting interests make a topic."""
-    theme_shares, weights = fill(0.0), 0.0
+    theme_shares, weights = fill_themes(0.0), 0.0
     for slot in range(history.LASTING):
         other = steps.tag_of(user.lasting_topics[slot])
         weight = user.lasting_weights[slot] * (other != tag)
-        theme_shares += load(topics.theme_shares, row_of(topics, other)) * weight
+        theme_shares += load_themes(topics.theme_shares, row_of(topics, other)) * weight
         weights += weight
     return (total(theme_shares * kinship) + 2) / (weights + 2)  # type: ignore[no-any-return]

@@ -5,21 +5,35 @@ weighs the overlaps. It learns from visitors whose distant past is partly swappe
 """
 
 import math
+from enum import IntEnum, auto
 
 import numpy as np
 
 from trailcast.kernels.arrays import Floats, Ints, Record, Records
 from trailcast.kernels.compiling import compiled, inner
-from trailcast.kernels.lanes import fill, load, sqrt, total
+from trailcast.kernels.lanes import sqrt, total
 from trailcast.models.drift import history, steps
 from trailcast.models.drift.history import LASTING, REACH
-from trailcast.models.drift.topic_model import TopicModel, row_of
+from trailcast.models.drift.topic_model import TopicModel, fill_themes, load_themes, row_of
 
 MIN_STEPS = REACH + 32
 EVERY = 4
 """Slow evidence need not be weighed at every step."""
-OVERLAPS = 7
-_CONSTANT, _WITH_HALF, _WITH_ALL, _OF_TASTES, _MOST_POSSIBLE, _DEPTH, _SIGNIFICANCE = range(OVERLAPS)
+
+
+class Overlap(IntEnum):
+    """The regression's features. Weights are stored by name."""
+
+    CONSTANT = 0
+    WITH_HALF = auto()
+    WITH_ALL = auto()
+    OF_THEMES = auto()
+    MOST_POSSIBLE = auto()
+    DEPTH = auto()
+    SIGNIFICANCE = auto()
+
+
+OVERLAPS = len(Overlap)
 _RIDGE = 0.02
 _FEWEST_HISTORIES = 8
 # The weight of significance while it cannot be fitted: when nothing is known, and once other evidence competes.
@@ -31,7 +45,13 @@ _MOST_KEPT = 0.6
 
 def first_weights(significance: float = _BOLD) -> Floats:
     weights = np.zeros(OVERLAPS, np.float32)
-    weights[[_CONSTANT, _WITH_HALF, _WITH_ALL, _MOST_POSSIBLE, _SIGNIFICANCE]] = -4, -5, -5, 10, significance
+    weights[[Overlap.CONSTANT, Overlap.WITH_HALF, Overlap.WITH_ALL, Overlap.MOST_POSSIBLE, Overlap.SIGNIFICANCE]] = (
+        -4,
+        -5,
+        -5,
+        10,
+        significance,
+    )
     return weights
 
 
@@ -75,29 +95,27 @@ def _measure_pairs(histories: Records, others: Ints, topics: TopicModel, overlap
 @inner
 def _measure(now: Record, past: Record, topics: TopicModel, overlaps: Floats) -> None:
     """Bhattacharyya coefficients between one history's steps and another's distant interests."""
-    attention, moves, recent_theme_shares = 0.0, 0, fill(0.0)
+    attention, moves, recent_themes = 0.0, 0, fill_themes(0.0)
     for age in range(REACH):
         attention += steps.attention(now.steps[age])
         moves += steps.tag(now.steps[age]) != steps.tag(now.steps[max(age - 1, 0)])
-        recent_theme_shares += load(topics.theme_shares, row_of(topics, steps.tag(now.steps[age])))
+        recent_themes += load_themes(topics.theme_shares, row_of(topics, steps.tag(now.steps[age])))
     with_half = with_all = named = 0.0
-    distant_theme_shares = fill(1e-6)
+    distant_themes = fill_themes(1e-6)
     for slot in range(LASTING):
         tag, weight = steps.tag_of(past.lasting_topics[slot]), history.distant_weight(past, slot)
         in_half = history.attention_on(now, tag, 0, REACH // 2)
         with_half += math.sqrt(weight * 2 * in_half)
         with_all += math.sqrt(weight * (in_half + history.attention_on(now, tag, REACH // 2, REACH)))
         named += weight
-        distant_theme_shares += load(topics.theme_shares, row_of(topics, tag)) * weight
+        distant_themes += load_themes(topics.theme_shares, row_of(topics, tag)) * weight
     distant = max(history.distant_total(past), named) + 1
-    overlaps[_CONSTANT] = 1
-    overlaps[_WITH_HALF] = with_half / math.sqrt(distant * attention)
-    overlaps[_WITH_ALL] = with_all / math.sqrt(distant * attention)
-    overlaps[_OF_TASTES] = total(sqrt(recent_theme_shares * distant_theme_shares)) / math.sqrt(
-        REACH * total(distant_theme_shares)
-    )
-    overlaps[_MOST_POSSIBLE] = math.sqrt(named / distant)
-    overlaps[_DEPTH] = 1 / math.sqrt(distant)
+    overlaps[Overlap.CONSTANT] = 1
+    overlaps[Overlap.WITH_HALF] = with_half / math.sqrt(distant * attention)
+    overlaps[Overlap.WITH_ALL] = with_all / math.sqrt(distant * attention)
+    overlaps[Overlap.OF_THEMES] = total(sqrt(recent_themes * distant_themes)) / math.sqrt(REACH * total(distant_themes))
+    overlaps[Overlap.MOST_POSSIBLE] = math.sqrt(named / distant)
+    overlaps[Overlap.DEPTH] = 1 / math.sqrt(distant)
     # The same distance means more for a visitor who chose a topic many times than for one who stayed with a few.
     choices = moves / REACH * distant / (distant + attention)
-    overlaps[_SIGNIFICANCE] = choices * (overlaps[_MOST_POSSIBLE] - overlaps[_WITH_ALL])
+    overlaps[Overlap.SIGNIFICANCE] = choices * (overlaps[Overlap.MOST_POSSIBLE] - overlaps[Overlap.WITH_ALL])

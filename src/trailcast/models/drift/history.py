@@ -7,11 +7,14 @@ from numpy.typing import NDArray
 
 from trailcast.kernels.arrays import Key, Record
 from trailcast.kernels.compiling import inner
-from trailcast.kernels.lanes import WIDTH
+from trailcast.kernels.lanes import operations_for
 from trailcast.models.drift import steps, tally
 from trailcast.models.drift.hsmm import DURATIONS, STATES
 
-REACH = 64
+SEGMENTS = 32
+"""The latest steps at which a change is looked for, each in a lane. More find older changes, and cost time in step."""
+fill, load, _ = operations_for(SEGMENTS)
+REACH = 2 * SEGMENTS
 PATH = 16
 LASTING = 12
 _LASTING_KEEP = 0.999
@@ -49,7 +52,7 @@ USER = np.dtype(
         # The log-odds of a gradual change.
         ("gradual_odds", np.float32),
         # The log-likelihood ratio for a new segment of each length.
-        ("segments", np.float32, WIDTH),
+        ("segments", np.float32, SEGMENTS),
     ],
     align=True,
 )

@@ -2,17 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TypeAlias
 
 from trailcast.config.drift import DriftSettings
 from trailcast.kernels.arrays import Record, Records
 from trailcast.kernels.keys import key_of
+from trailcast.models.component import InterestWeights
 from trailcast.models.drift import steps
 from trailcast.models.drift.background import background_weights
 from trailcast.models.drift.history import PATH
-
-Weights: TypeAlias = list[tuple[int, float]]
-"""Topic keys with their weights. A topic may be listed more than once until the list is ranked."""
 
 _NAMED = 5
 _PATH_KEEP = 0.85
@@ -23,20 +20,22 @@ class Interests:
         self._thetas = (settings.theta_background, settings.theta_behaviour, settings.theta_path)
         self._unnamed = {0, *map(key_of, settings.never_named)}
 
-    def ago(self, user: Record, sets: Records, age: int) -> Weights:
+    def ago(self, user: Record, sets: Records, age: int) -> InterestWeights:
         """Every known topic's weight without the last `age` steps, heaviest first; none from beyond the path."""
         if age > min(user["length"] - 1, PATH) and age > 0:
             return []
         path = _path(user)[age:]
         return self._combine(background_weights(sets, user), _lasting(user) + path, path)
 
-    def around_change(self, user: Record, sets: Records, age: int) -> tuple[Weights, Weights]:
+    def around_change(self, user: Record, sets: Records, age: int) -> tuple[InterestWeights, InterestWeights]:
         """The main interests before a change that is `age` steps old, and those since."""
         path, background = _path(user), background_weights(sets, user)
         before = self._combine(background, _lasting(user) + path[age:], path[age:])
         return before[:_NAMED], self._combine(background, path[:age], path[:age])[:_NAMED]
 
-    def _combine(self, background: Weights, behaviour: Weights, path: Weights) -> Weights:
+    def _combine(
+        self, background: InterestWeights, behaviour: InterestWeights, path: InterestWeights
+    ) -> InterestWeights:
         """Each part is scaled to sum to its θ. A part that is missing leaves its θ to the others."""
         places = [(topic, _PATH_KEEP**place) for place, (topic, _) in enumerate(path)]
         weights: defaultdict[int, float] = defaultdict(float)
@@ -47,19 +46,19 @@ class Interests:
         return sorted(named, key=lambda pair: -pair[1])
 
 
-def _shares(weights: Iterable[tuple[int, float]]) -> Weights:
+def _shares(weights: Iterable[tuple[int, float]]) -> InterestWeights:
     positive = [(topic, weight) for topic, weight in weights if weight > 0]
     total = sum(weight for _, weight in positive)
     return [(topic, weight / total) for topic, weight in positive]
 
 
-def _path(user: Record) -> Weights:
+def _path(user: Record) -> InterestWeights:
     """The latest steps' topics and attention, newest first."""
     length = min(user["length"], PATH)
     return list(zip(user["path"][:length].tolist(), steps.attention(user["steps"][:length]).tolist(), strict=True))
 
 
-def _lasting(user: Record) -> Weights:
+def _lasting(user: Record) -> InterestWeights:
     """The topic 0 stands for all those that found no slot."""
     weights = user["lasting_weights"].tolist()
     return [

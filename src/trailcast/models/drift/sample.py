@@ -3,9 +3,11 @@
 It is never stored, since a copy could outlive the erasure of its visitor. A process draws it from its own visitors.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from trailcast.kernels.arrays import Ints, Record, Records
+from trailcast.kernels.arrays import Ints, Record, Records, words_of
 from trailcast.kernels.compiling import inner
 from trailcast.kernels.keys import combine
 from trailcast.models.drift.history import HISTORY, REACH
@@ -16,37 +18,50 @@ _EVERY = 4
 _WORDS = HISTORY.itemsize // 8
 
 
-def empty_sample() -> Ints:
+class HistorySample(NamedTuple):
+    words: Ints
     """Histories as rows of words, which can be copied straight from the head of a user's record."""
-    return np.zeros((_SIZE, _WORDS), np.int64)
+    shards: Ints
+    """The shard of each one's visitor."""
 
+    @classmethod
+    def empty(cls) -> "HistorySample":
+        return cls(np.zeros((_SIZE, _WORDS), np.int64), np.zeros(_SIZE, np.int64))
 
-def histories_in(sample: Ints) -> Records:
-    return sample.compress(sample[:, 0] != 0, axis=0).view(HISTORY).ravel()
+    @property
+    def histories(self) -> Records:
+        return self.words.compress(self.words[:, 0] != 0, axis=0).view(HISTORY).ravel()
 
+    def draw(self, users: Records, shard: int) -> None:
+        """Keep a copy of each of these visitors' histories that is long enough, and has raised no alert of late."""
+        chosen = users[(users["length"] >= _FEWEST_STEPS) & (users["alerted"] == 0)]
+        places = _place(chosen.view(np.recarray))
+        self.words[places], self.shards[places] = words_of(chosen)[:, :_WORDS], shard
 
-def draw(sample: Ints, users: Records) -> None:
-    """Keep a copy of each of these visitors' histories that is long enough, and not in doubt."""
-    chosen = users[(users["length"] >= _FEWEST_STEPS) & (users["alerted"] == 0)]
-    sample[_place(chosen.view(np.recarray))] = chosen[:, None].view(np.int64)[:, :_WORDS]
+    def forget(self, user: Record) -> None:
+        self.words[self.words.view(HISTORY).ravel()["lot"] == user["lot"]] = 0
+
+    def drop_shard(self, shard: int) -> None:
+        self.words[self.shards == shard] = 0
 
 
 @inner
-def offer(sample: Ints, user: Record, words: Ints) -> bool:
+def offer(sample: HistorySample, user: Record, words: Ints, shard: int) -> bool:
     """Keep a copy of a history now and then. True if one was kept."""
     if user.length < _FEWEST_STEPS or user.length % _EVERY or user.alerted:
         return False
     place = _place(user)
     for word in range(_WORDS):
-        sample[place, word] = words[word]
+        sample.words[place, word] = words[word]
+    sample.shards[place] = shard
     return True
 
 
 @inner
-def withdraw(sample: Ints, user: Record) -> None:
+def withdraw(sample: HistorySample, user: Record) -> None:
     """Drop the copy of a history that has turned out not to be normal."""
     for word in range(_WORDS):
-        sample[_place(user), word] = 0
+        sample.words[_place(user), word] = 0
 
 
 @inner

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trailcast.kernels.arrays import Arrays, Floats, Record, Records
+from trailcast.kernels.arrays import Arrays, Floats, Record, Records, copy_matching
 from trailcast.kernels.compiling import compiled
 from trailcast.kernels.hash_table import aligned_zeros
-from trailcast.kernels.lanes import WIDTH, fill, store
+from trailcast.kernels.lanes import store
 from trailcast.models.drift import features, gradual, history, segments, steps, threshold, two_hsmms
+from trailcast.models.drift.features import DriftFeature
+from trailcast.models.drift.history import SEGMENTS, fill
 from trailcast.models.drift.sums import Sums, empty_sums
 from trailcast.models.drift.topic_model import TopicModel, fit_topics, topics_from
 
@@ -20,7 +22,7 @@ class Scorer(NamedTuple):
     topics: TopicModel
     hsmms: Records
     network: Floats
-    gradual_odds: Floats
+    gradual: Floats
     sets: Records
     """The background's fuzzy sets, which are learned online."""
     sums: Sums
@@ -31,22 +33,38 @@ class Scorer(NamedTuple):
 def first_fit() -> Arrays:
     return {
         **fit_topics(np.zeros((0, history.REACH), np.uint32)),
-        "hsmms": two_hsmms.first_pairs().view(np.float32),
+        "hsmms": two_hsmms.first_pairs(),
         "network": segments.first_network(),
-        "gradual_odds": gradual.first_weights(),
+        "gradual": gradual.first_weights(),
         "caught": np.zeros_like(threshold.LEVELS),
     }
+
+
+def stored_form(fitted: Arrays) -> Arrays:
+    """The same arrays, with each weight under its feature's name."""
+    named = {"network": segments.WEIGHT_NAMES, "gradual": tuple(gradual.Overlap.__members__)}
+    return fitted | {key: fitted[key].view([(name, "f4") for name in names]) for key, names in named.items()}
+
+
+def from_stored_form(stored: Arrays) -> Arrays:
+    """A feature that the stored fit lacks gets no weight."""
+    models = {key: np.zeros_like(first_fit()[key]) for key in ("network", "gradual")} | {
+        "hsmms": two_hsmms.first_pairs()
+    }
+    for key, array in stored_form(models).items():
+        copy_matching(stored[key], array)
+    return stored | models
 
 
 def scorer_from(fitted: Arrays, sets: Records) -> Scorer:
     return Scorer(
         topics_from(fitted),
-        fitted["hsmms"].copy().view(two_hsmms.PAIR),
+        fitted["hsmms"].copy(),
         fitted["network"].copy(),
-        fitted["gradual_odds"].copy(),
+        fitted["gradual"].copy(),
         sets,
         empty_sums(),
-        aligned_zeros((features.FEATURES, WIDTH), np.float32),
+        aligned_zeros((features.FEATURES, SEGMENTS), np.float32),
         np.zeros(gradual.OVERLAPS, np.float32),
     )
 
@@ -56,11 +74,11 @@ def score_step(scorer: Scorer, user: Record, step: steps.Step, min_steps: int) -
     """Score a step that is not yet remembered. Returns the likeliest change's age, and the HSMMs' observation."""
     symbol = features.gather(user, step, scorer.topics, scorer.sets, scorer.sums, scorer.features)
     deviation = two_hsmms.observe(scorer.hsmms[two_hsmms.group_of(user)], user, symbol)
-    store(scorer.features, features.HSMM_DEVIATION, fill(deviation))
+    store(scorer.features, DriftFeature.HSMM_DEVIATION, fill(deviation))
     odds, age = segments.weigh(user, scorer.network, scorer.features, min_steps)
     if user.length >= gradual.MIN_STEPS:
         if user.length % gradual.EVERY == 0:
-            user.gradual_odds = gradual.weigh(user, scorer.topics, scorer.gradual_odds, scorer.overlaps)
+            user.gradual_odds = gradual.weigh(user, scorer.topics, scorer.gradual, scorer.overlaps)
         slow = user.gradual_odds
         age = history.PATH if slow > odds else age
         odds = max(odds, slow) + math.log1p(math.exp(-abs(odds - slow)))

@@ -11,10 +11,11 @@ import numpy as np
 from trailcast.kernels.arrays import Flags, Floats, Ints, Record
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.hash_table import aligned_zeros
-from trailcast.kernels.lanes import WIDTH, Lanes, exceeds, fill, first_equal, largest, load, maximum, store, total
+from trailcast.kernels.lanes import Lanes, exceeds, first_equal, largest, maximum, store, total
 from trailcast.kernels.maths import exp
 from trailcast.models.drift import history
-from trailcast.models.drift.features import CONSTANT, FEATURES, LANES, OFFSETS, UNSEEN_BEFORE
+from trailcast.models.drift.features import FEATURES, LANES, OFFSETS, DriftFeature
+from trailcast.models.drift.history import SEGMENTS, fill, load
 
 HORIZON = 20
 """The score is most alert to a change that is this many steps old."""
@@ -34,11 +35,15 @@ _HIDDEN_CHANGES, _MORE_IF_CLEAR = 0.02, 0.5
 _CERTAIN = 1e20
 
 
+WEIGHT_NAMES = (*DriftFeature.__members__, "OUTPUT")
+"""Of each unit's weights, in their order."""
+
+
 def first_network() -> Floats:
     """Until there are splices to learn from, a topic that the old steps lack speaks for a change."""
     network = np.random.default_rng(0).normal(0, 0.2, (_HIDDEN + 1, FEATURES + 1)).astype(np.float32)
     network[_LINEAR] = network[:, _OUTPUT] = 0
-    network[_LINEAR, [CONSTANT, UNSEEN_BEFORE]] = -0.25, 0.7
+    network[_LINEAR, [DriftFeature.CONSTANT, DriftFeature.OLD_UNSEEN]] = -0.25, 0.7
     return network
 
 
@@ -66,7 +71,7 @@ def train(
     """
     network = network.copy()
     gradient, mean, square = np.zeros((3, *network.shape), np.float32)
-    work = aligned_zeros((network.size + _HIDDEN + 1, WIDTH), np.float32)
+    work = aligned_zeros((network.size + _HIDDEN + 1, SEGMENTS), np.float32)
     decay = np.where(np.isin(np.arange(FEATURES + 1), OFFSETS), 0, _DECAY * (1 - clarity)).astype(np.float32)
     odds = np.where(spliced, _CERTAIN, _HIDDEN_CHANGES + _MORE_IF_CLEAR * clarity**2).astype(np.float32)
     updates = min(_EPOCHS * len(examples) // _BATCH, _MOST_UPDATES)
@@ -126,12 +131,12 @@ def _errors(terms: Lanes, length: int, odds: float, units: Floats) -> Lanes:
     """The loss's slope in each step's term, which is part of the running sum at that step and every later one."""
     store(units, _LINEAR, terms)
     running = units[_LINEAR]
-    for step in range(1, WIDTH):
+    for step in range(1, SEGMENTS):
         running[step] += running[step - 1]
     judged = exceeds(length, load(LANES, 0)) * exceeds(load(LANES, 0) + 1.0, _UNJUDGED_STEPS)
     against = exp(0.0 - maximum(load(units, _LINEAR), -30.0))
     changed = odds / (against + odds)
     store(units, _LINEAR, (1.0 / (against + 1.0) - changed) * judged)
-    for step in range(WIDTH - 2, -1, -1):
+    for step in range(SEGMENTS - 2, -1, -1):
         running[step] += running[step + 1]
     return load(units, _LINEAR)

@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from trailcast.kernels.arrays import Floats, Ints, Record, Records
 from trailcast.kernels.compiling import compiled, inner
-from trailcast.kernels.lanes import WIDTH
 from trailcast.models.drift import history, hsmm, steps, two_hsmms
 from trailcast.models.drift.features import FEATURES
-from trailcast.models.drift.history import LASTING, REACH, USER
+from trailcast.models.drift.history import LASTING, REACH, SEGMENTS, USER
 from trailcast.models.drift.score import Scorer, score_step
 
 _FEWEST_OLD_STEPS = 12
@@ -41,22 +40,22 @@ def make_splices(histories: Records, pairs: int, random: np.random.Generator) ->
     host = np.resize(random.permutation(len(histories)), pairs)
     donor = (host + random.integers(1, len(histories), pairs)) % len(histories)
     room = held[host] - _FEWEST_OLD_STEPS
-    age = random.integers(np.minimum(room, _SHORTEST), np.minimum(room, WIDTH) + 1)
+    age = random.integers(np.minimum(room, _SHORTEST), np.minimum(room, SEGMENTS) + 1)
     length = np.minimum(np.minimum(age, held[donor] - 1), _LONGEST)
     ages = np.stack([age, random.integers(length, held[donor])], axis=1)
-    columns = np.maximum(ages[:, :, None] - 1 - np.arange(WIDTH), 0)
+    columns = np.maximum(ages[:, :, None] - 1 - np.arange(SEGMENTS), 0)
     segments = histories["steps"][np.stack([host, donor], axis=1)[:, :, None], columns]
     # The join must not give itself away by its pause. After it, some people change their pace and some do not.
-    own_pace = (np.arange(WIDTH) == 0) | (random.random((pairs, 1)) < 0.5)
+    own_pace = (np.arange(SEGMENTS) == 0) | (random.random((pairs, 1)) < 0.5)
     paced = steps.with_pause_of(segments[:, 1].astype(np.int64), segments[:, 0])
     segments[:, 1] = np.where(own_pace, paced, segments[:, 1])
-    return Splices(np.repeat(host, 2), np.repeat(age, 2), np.repeat(length, 2), segments.reshape(-1, WIDTH))
+    return Splices(np.repeat(host, 2), np.repeat(age, 2), np.repeat(length, 2), segments.reshape(-1, SEGMENTS))
 
 
 def replay(splices: Splices, histories: Records, scorer: Scorer, features: Floats, lead: int = 0) -> Replayed:
     """Score the segments, and up to `lead` steps before each. The features of a segment's own lane go to `features`."""
     count = len(splices.length)
-    symbols, peaks = np.full((count, WIDTH), hsmm.END, np.int8), np.full(count, -np.inf, np.float32)
+    symbols, peaks = np.full((count, SEGMENTS), hsmm.END, np.int8), np.full(count, -np.inf, np.float32)
     replayed = Replayed(symbols, np.zeros(count, np.int64), peaks)
     leads = np.minimum(np.minimum(histories["length"][splices.host], REACH) - splices.age - _FEWEST_OLD_STEPS, lead)
     _replay(splices, leads, histories, scorer, np.zeros(count, USER), features, replayed)

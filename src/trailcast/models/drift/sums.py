@@ -1,26 +1,24 @@
 """Sums over a visitor's latest steps: in lane k over the last k of them, and over their whole history."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from trailcast.kernels.arrays import Floats, Record
 from trailcast.kernels.compiling import inner
 from trailcast.kernels.hash_table import aligned_zeros
-from trailcast.kernels.lanes import WIDTH, Lanes, exceeds, load, maximum, store, total
+from trailcast.kernels.lanes import Lanes, equals, exceeds, maximum, store, sums_before, total
 from trailcast.models.drift import history, steps, tally
-from trailcast.models.drift.topic_model import TopicModel, row_of
+from trailcast.models.drift.history import SEGMENTS, load
+from trailcast.models.drift.topic_model import TopicModel, load_themes, row_of
 
 # What is summed. The topic is that of the step being scored, and the last is that of the step before it. A move is
 # a step whose topic differs from its predecessor's.
 _SUMS = 11
 STEPS, ATTENTION, ON_TOPIC, MOVES, TO_TOPIC, FROM_LAST, LAST_TO_TOPIC, LATELY, SESSIONS, PAUSES, AFFINITY = range(_SUMS)
 _TAG, _TAG_BEFORE, _ATTENTION, _PAUSE = range(4)
-_HALVES = history.REACH // WIDTH
-_LATELY_WEIGHTS = (0.2 * 0.8 ** np.arange(history.REACH)).astype(np.float32).reshape(_HALVES, WIDTH)
+_HALVES = history.REACH // SEGMENTS
+_LATELY_WEIGHTS = (0.2 * 0.8 ** np.arange(history.REACH)).astype(np.float32).reshape(_HALVES, SEGMENTS)
 
 
 class Sums(NamedTuple):
@@ -31,7 +29,7 @@ class Sums(NamedTuple):
 
 
 def empty_sums() -> Sums:
-    return Sums(*(aligned_zeros(shape, np.float32) for shape in ((_SUMS, WIDTH), _SUMS, (4, WIDTH))))
+    return Sums(*(aligned_zeros(shape, np.float32) for shape in ((_SUMS, SEGMENTS), _SUMS, (4, SEGMENTS))))
 
 
 @inner
@@ -50,14 +48,14 @@ def add_up(user: Record, tag: int, topics: TopicModel, kinship: Lanes, sums: Sum
     for index in range(_SUMS):
         sums.whole[index] = 0
     # The older half comes first, so that the newer one's terms are what is left in the lanes.
-    for half in range(int(user.length > WIDTH), -1, -1):
-        _unpack(user, half * WIDTH, sums.unpacked)
+    for half in range(int(user.length > SEGMENTS), -1, -1):
+        _unpack(user, half * SEGMENTS, sums.unpacked)
         _write_terms(sums, tag, steps.tag(user.steps[0]), half)
-        _weigh_by_affinity(user, half * WIDTH, topics, kinship, sums.latest)
+        _weigh_by_affinity(user, half * SEGMENTS, topics, kinship, sums.latest)
         for index in range(_SUMS):
             sums.whole[index] += total(load(sums.latest, index))
     for index in range(_SUMS):
-        _accumulate(sums.latest, index)
+        store(sums.latest, index, sums_before(load(sums.latest, index)))
     if user.length > history.REACH:
         lasting = tally.weight_of(user.lasting_topics, user.lasting_weights, tag)
         sums.whole[ON_TOPIC] += max(lasting - history.attention_on(user, tag, history.PATH, history.REACH), 0.0)
@@ -66,22 +64,22 @@ def add_up(user: Record, tag: int, topics: TopicModel, kinship: Lanes, sums: Sum
 
 @inner
 def _unpack(user: Record, first: int, unpacked: Floats) -> None:
-    for lane in range(WIDTH):
+    for lane in range(SEGMENTS):
         step = user.steps[np.uint64(first + lane)]
         unpacked[_TAG, lane] = np.int32(steps.tag(step))
         unpacked[_ATTENTION, lane] = np.int32(steps.halves(step))
         unpacked[_PAUSE, lane] = np.int32(steps.pause(step))
-    for lane in range(WIDTH - 1):
+    for lane in range(SEGMENTS - 1):
         unpacked[_TAG_BEFORE, lane] = unpacked[_TAG, lane + 1]
-    unpacked[_TAG_BEFORE, WIDTH - 1] = 0 if first else steps.tag(user.steps[WIDTH])
+    unpacked[_TAG_BEFORE, SEGMENTS - 1] = 0 if first else steps.tag(user.steps[SEGMENTS])
 
 
 @inner
 def _write_terms(sums: Sums, tag: int, last: int, half: int) -> None:
     tags, before, pauses = load(sums.unpacked, _TAG), load(sums.unpacked, _TAG_BEFORE), load(sums.unpacked, _PAUSE)
     attention = load(sums.unpacked, _ATTENTION) * 0.5
-    present, same, after_last = exceeds(attention, 0.0), _equal(tags, tag), _equal(before, last)
-    moves = present * (1.0 - _equal(tags, before))
+    present, same, after_last = exceeds(attention, 0.0), equals(tags, tag), equals(before, last)
+    moves = present * (1.0 - equals(tags, before))
     store(sums.latest, STEPS, present)
     store(sums.latest, ATTENTION, attention)
     store(sums.latest, ON_TOPIC, same * attention)
@@ -90,37 +88,13 @@ def _write_terms(sums: Sums, tag: int, last: int, half: int) -> None:
     store(sums.latest, FROM_LAST, after_last)
     store(sums.latest, LAST_TO_TOPIC, same * after_last)
     store(sums.latest, LATELY, same * load(_LATELY_WEIGHTS, half))
-    store(sums.latest, SESSIONS, present * _equal(pauses, steps.NEW_SESSION))
+    store(sums.latest, SESSIONS, present * equals(pauses, steps.NEW_SESSION))
     store(sums.latest, PAUSES, pauses)
     store(sums.latest, AFFINITY, moves - same * moves)
 
 
 @inner
 def _weigh_by_affinity(user: Record, first: int, topics: TopicModel, kinship: Lanes, terms: Floats) -> None:
-    for lane in range(WIDTH):
+    for lane in range(SEGMENTS):
         row = row_of(topics, steps.tag(user.steps[np.uint64(first + lane)]))
-        terms[AFFINITY, lane] *= total(kinship * load(topics.theme_shares, row))
-
-
-@inner
-def _equal(values: Lanes, whole_number: Any) -> Lanes:
-    return exceeds(0.5, (values - whole_number) * (values - whole_number))
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _accumulate(typing: Any, array: Any, row: Any) -> Any:
-    """Replace each lane of a row by the sum of the lanes before it, in five doublings."""
-    floats, indices = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def shifted(lanes: Any, by: int) -> Any:
-            return builder.shuffle_vector(floats(None), lanes, indices(list(range(WIDTH - by, 2 * WIDTH - by))))
-
-        start = builder.bitcast(context.make_array(array)(context, builder, arguments[0]).data, floats.as_pointer())
-        place = builder.gep(start, [arguments[1]])
-        lanes = shifted(builder.load(place, align=4), 1)
-        for doubling in range(WIDTH.bit_length() - 1):
-            lanes = builder.fadd(lanes, shifted(lanes, 2**doubling))
-        builder.store(lanes, place, align=4)
-
-    return types.void(array, types.int64), generate
+        terms[AFFINITY, lane] *= total(kinship * load_themes(topics.theme_shares, row))

@@ -12,8 +12,12 @@ from numpy.typing import NDArray
 from trailcast.kernels.arrays import Arrays, Floats, Ints
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.hash_table import aligned_zeros
-from trailcast.kernels.lanes import WIDTH, fill, load, maximum, store, total
+from trailcast.kernels.lanes import maximum, operations_for, store, total
 from trailcast.models.drift import steps
+
+THEMES = 32
+"""The latent dimensions of the LDA. More tell finer kinds of topic apart, and need more histories to fit."""
+fill_themes, load_themes, _ = operations_for(THEMES)
 
 _MOST_TOPICS = 8191
 _TAG_MASK = 2**18 - 1
@@ -62,7 +66,7 @@ def fit_topics(histories: NDArray[np.uint32]) -> Arrays:
     return {
         "tags": tags,
         "popularity": (arrivals / (arrivals.sum() + 8)).astype(np.float32),
-        "theme_shares": _fit_theme_shares(rows, size).astype(np.float16),
+        "theme_shares": _fit_themes(rows, size).astype(np.float16),
         **_fit_successions(rows, size),
     }
 
@@ -121,16 +125,16 @@ def _fit_successions(rows: NDArray[np.int32], size: int) -> Arrays:
     }
 
 
-def _fit_theme_shares(rows: NDArray[np.int32], size: int) -> Floats:
+def _fit_themes(rows: NDArray[np.int32], size: int) -> Floats:
     ordered = np.sort(rows, axis=1)
     distinct = np.diff(ordered, axis=1, prepend=0) != 0
     words, ends = ordered[distinct].astype(np.int64), np.cumsum(distinct.sum(axis=1))
     # Each history starts wholly in one theme.
-    shares = aligned_zeros((len(words), WIDTH), np.float32)
-    first_theme_shares = np.repeat(np.arange(len(rows)) % WIDTH, distinct.sum(axis=1))
+    shares = aligned_zeros((len(words), THEMES), np.float32)
+    first_theme_shares = np.repeat(np.arange(len(rows)) % THEMES, distinct.sum(axis=1))
     shares[np.arange(len(words)), first_theme_shares] = 1
-    counts = aligned_zeros((size, WIDTH), np.float32)
-    counts[:] = np.bincount(words * WIDTH + first_theme_shares, minlength=counts.size).reshape(counts.shape)
+    counts = aligned_zeros((size, THEMES), np.float32)
+    counts[:] = np.bincount(words * THEMES + first_theme_shares, minlength=counts.size).reshape(counts.shape)
     for _ in range(_ROUNDS):
         _reassign(
             words, ends, shares, counts, 1 / (counts.sum(axis=0, keepdims=True) + np.float32(_TOPIC_PRIOR * size))
@@ -145,13 +149,13 @@ def _reassign(words: Ints, ends: Ints, shares: Floats, counts: Floats, scale: Fl
     """Share each topic of each history out anew among the theme_shares, by what all the others say."""
     start = 0
     for end in ends:
-        history = fill(_THEME_PRIOR)
+        history = fill_themes(_THEME_PRIOR)
         for word in range(start, end):
-            history += load(shares, word)
+            history += load_themes(shares, word)
         for word in range(start, end):
-            own = load(shares, word)
-            others = maximum(load(counts, words[word]) - own, 0.0)
-            share = (others + _TOPIC_PRIOR) * (history - own) * load(scale, 0)
+            own = load_themes(shares, word)
+            others = maximum(load_themes(counts, words[word]) - own, 0.0)
+            share = (others + _TOPIC_PRIOR) * (history - own) * load_themes(scale, 0)
             share = share * (1 / total(share))
             store(shares, word, share)
             store(counts, words[word], others + share)

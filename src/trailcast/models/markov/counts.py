@@ -15,8 +15,9 @@ from trailcast.kernels.arrays import Floats, Ints, Key, Keys, Record, Records
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.hash_table import HashTable, claim, find, prefetch
 from trailcast.kernels.keys import combine
-from trailcast.kernels.lanes import WIDTH, Lanes, load
-from trailcast.kernels.maths import exp
+from trailcast.kernels.lanes import Lanes
+from trailcast.kernels.maths import decay, exp
+from trailcast.models.retrieval.shortlist import CANDIDATES, load
 
 BEST = 14
 ROW = np.dtype(
@@ -82,6 +83,15 @@ def category_row(context: Key, category: Key, action: Key) -> Key:
 
 
 @inner
+def longer_suffix_row(shorter: Key, trail: Record, age: int, session_start: Key) -> Key:
+    """The row of a suffix of the session, from that of the suffix without its oldest action, which is `age` steps old.
+
+    The start of the session counts as an action, with the key that the caller gives it.
+    """
+    return row_key(SLOW, combine(shorter, trail.history[age] if age < trail.length else session_start))
+
+
+@inner
 def kind_of(row: Key) -> Key:
     return row & _KIND_BITS
 
@@ -109,9 +119,9 @@ def weight_of(counts: Counts, row: Record, action: Key) -> float:
 @inner
 def weights_of(counts: Counts, row: Record, actions: Keys, scratch: Floats) -> Lanes:
     """`weight_of` for an action in each lane. It overwrites two rows of scratch."""
-    for lane in range(WIDTH):
+    for lane in range(CANDIDATES):
         prefetch(counts.cells, combine(row.key, actions[lane]))
-    for lane in range(WIDTH):
+    for lane in range(CANDIDATES):
         cell = counts.cells[find(counts.cells, combine(row.key, actions[lane]))]
         scratch[0, lane], scratch[1, lane] = cell.weight, _ticks_since(cell, row)
     return load(scratch, 0) * exp(load(scratch, 1) * (_fade_of(row) / -_TICKS_PER_VISIT))
@@ -138,14 +148,6 @@ def apply_noted(counts: Counts) -> None:
 
 
 @inner
-def remaining(fade: float) -> float:
-    """exp(-fade), without the call: exact to float32 for small values, and still falling fast for large ones."""
-    one = np.float32(1)
-    x = np.float32(fade)
-    return float(one / (one + x * (one + x * (np.float32(1 / 2) + x * (np.float32(1 / 6) + x * np.float32(1 / 24))))))
-
-
-@inner
 def _fade_of(row: Record) -> float:
     return float(FADE[int(kind_of(row.key))])
 
@@ -158,14 +160,14 @@ def _ticks_since(cell: Record, row: Record) -> float:
 @inner
 def _faded(cell: Record, row: Record) -> float:
     ticks = _ticks_since(cell, row)
-    return float(cell.weight * remaining(float(ticks * _fade_of(row) * np.float32(1 / _TICKS_PER_VISIT))))
+    return float(cell.weight * decay(float(ticks * _fade_of(row) * np.float32(1 / _TICKS_PER_VISIT))))
 
 
 @inner
 def _age(row: Record, action: Key, weight: float) -> None:
     if action != EVIDENCE:
         ticks = np.int64(weight * _TICKS_PER_VISIT)
-        kept = remaining(ticks * _fade_of(row) * np.float32(1 / _TICKS_PER_VISIT))
+        kept = decay(ticks * _fade_of(row) * np.float32(1 / _TICKS_PER_VISIT))
         row.clock += ticks
         row.total *= kept
         for place in range(BEST):

@@ -12,9 +12,9 @@ import numpy as np
 
 from trailcast.kernels.arrays import Key, Record
 from trailcast.kernels.compiling import compiled, inner
-from trailcast.kernels.lanes import fill
+from trailcast.models.component import TopK
 from trailcast.models.markov.counts import BEST, EVIDENCE, Counts, first_order_row, note, row_of, weight_of
-from trailcast.models.markov.predictor import SharedCounts, TopK, fill_top_k, observe
+from trailcast.models.markov.predictor import SharedCounts, fill_top_k, observe
 from trailcast.models.markov.suffixes import (
     Tree,
     TreePredictor,
@@ -24,7 +24,7 @@ from trailcast.models.markov.suffixes import (
     note_path,
     predicts,
 )
-from trailcast.models.retrieval.shortlist import clear, nominate_best
+from trailcast.models.retrieval.shortlist import clear, fill, nominate_best
 from trailcast.models.trail import Steps
 
 PSEUDO_COUNTS = 32

@@ -2,8 +2,9 @@
 
 from trailcast.kernels.arrays import Record
 from trailcast.kernels.compiling import compiled, inner
+from trailcast.models.component import TopK
 from trailcast.models.markov.counts import first_order_row, row_of
-from trailcast.models.markov.predictor import SharedCounts, TopK, fill_top_k, observe
+from trailcast.models.markov.predictor import SharedCounts, fill_top_k, observe
 from trailcast.models.markov.suffixes import Tree, TreePredictor, find_path, listed_chances, predicts
 from trailcast.models.trail import Steps
 

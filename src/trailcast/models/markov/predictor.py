@@ -1,25 +1,24 @@
 """What every predictor is given, and what all of them do alike.
 
 A predictor's compiled loop takes the events in order. For each it notes what it wants counted, calls `observe`,
-chooses up to `WIDTH` candidates, and passes their probabilities to `offer`.
+chooses up to `CANDIDATES` candidates, and passes their probabilities to `offer`.
 """
 
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
-from trailcast.kernels.arrays import Floats, Key, Keys, Record
+from trailcast.kernels.arrays import Arrays, Key, Keys, Record
 from trailcast.kernels.compiling import inner
-from trailcast.kernels.lanes import WIDTH, Lanes, first_equal, largest, matches, total
-from trailcast.models.circumstances import note_circumstances
-from trailcast.models.component import Learner
+from trailcast.kernels.lanes import Lanes, first_equal, largest, occurrences
+from trailcast.models.circumstances import CIRCUMSTANCE_CHANGES, note_circumstances
+from trailcast.models.component import TopK
 from trailcast.models.contexts.usefulness import GuessCounts, score_guesses
 from trailcast.models.markov.counts import Counts, apply_noted, category_row, first_order_row, note, row_of
 from trailcast.models.names import Names, entry_of, pass_steps, visit, visitors_of
+from trailcast.models.retrieval.shortlist import CANDIDATES, matches
 from trailcast.models.trail import MAX_CONTEXTS, Steps
 
-MAX_CHANGES = 28
-"""The most changes to the counts that one event may cause, `observe`'s included."""
+OBSERVED_CHANGES = 1 + MAX_CONTEXTS + CIRCUMSTANCE_CHANGES
+"""The most changes to the counts that `observe` notes for one step."""
 ALL_SESSIONS = -1
 """The context in which every session is alike."""
 
@@ -35,20 +34,15 @@ class SharedCounts(NamedTuple):
     min_visitors: int
 
 
-class TopK(NamedTuple):
-    """For each event, the likeliest next actions, best first. Zeros fill a list that is short."""
+class Predictor(Protocol):
+    max_changes: int
+    """The most changes to the counts that it notes for one step, besides those of `observe`."""
 
-    actions: Keys
-    probabilities: Floats
-    first_order: Keys
-    """A plain first-order model's first choice: the baseline for live accuracy."""
+    def checkpoint(self) -> Arrays:
+        """What it has learned outside the counts."""
 
-    @classmethod
-    def empty(cls, events: int, top: int) -> "TopK":
-        return cls(np.zeros((events, top), np.int64), np.zeros((events, top), np.float32), np.zeros(events, np.int64))
+    def restore(self, stored: Arrays) -> None: ...
 
-
-class Predictor(Learner, Protocol):
     def step(self, shared: SharedCounts, steps: Steps, top_k: TopK) -> None:
         """For each event in turn, learn the step that it took, then fill its row of the offers."""
 
@@ -90,11 +84,11 @@ def fill_top_k(shared: SharedCounts, candidates: Keys, chances: Lanes, trail: Re
     while listed < top_k.actions.shape[1]:
         chance = largest(chances)
         lane = first_equal(chances, chance)
-        if chance < 0 or lane == WIDTH:
+        if chance < 0 or lane == CANDIDATES:
             break
         action = candidates[lane]
         chances -= 2 * matches(candidates, action)
         visitors = visitors_of(entry_of(shared.names, action))
-        if visitors >= shared.min_visitors or (visitors > 0 and total(matches(trail.history, action)) > 0):
+        if visitors >= shared.min_visitors or (visitors > 0 and occurrences(trail.history, action) > 0):
             top_k.actions[event, listed], top_k.probabilities[event, listed] = action, chance
             listed += 1

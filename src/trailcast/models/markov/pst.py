@@ -7,9 +7,10 @@ the tree needs no rebuilding as counts arrive. Unlike the original, suffixes of 
 
 from trailcast.kernels.arrays import Record
 from trailcast.kernels.compiling import compiled, inner
+from trailcast.models.component import TopK
 from trailcast.models.markov.counts import Counts, row_of, weight_of
 from trailcast.models.markov.first_order import shortest_suffix
-from trailcast.models.markov.predictor import SharedCounts, TopK, fill_top_k, observe
+from trailcast.models.markov.predictor import SharedCounts, fill_top_k, observe
 from trailcast.models.markov.suffixes import Tree, TreePredictor, find_path, learns, listed_chances, note_path, predicts
 from trailcast.models.trail import Steps
 

@@ -3,11 +3,22 @@
 from trailcast.kernels.arrays import Key, Record
 from trailcast.kernels.compiling import inner
 from trailcast.kernels.keys import combine
-from trailcast.kernels.lanes import matches, total
-from trailcast.models.markov.counts import QUICK, SLOW, Counts, first_order_row, note, row_key, row_of
+from trailcast.kernels.lanes import occurrences
+from trailcast.models.markov.counts import (
+    QUICK,
+    SLOW,
+    Counts,
+    first_order_row,
+    longer_suffix_row,
+    note,
+    row_key,
+    row_of,
+)
 
 MAX_ORDER = 5
 NEAR_STEPS = 3
+MAX_CHANGES = (MAX_ORDER - 1) + NEAR_STEPS + 4
+"""The most that `note_step` notes: the longer orders, the near rows, and the popular, lately, into and topic rows."""
 _LATELY_VISITS = 4
 """The most that one visitor may have of an action's latest visits, lest they alone pass for a change of the site."""
 _SESSION_START, _LATELY, _NEAR, _INTO, _TOPIC, _POPULAR = range(2, 14, 2)  # even, so unlike any name's key
@@ -17,8 +28,8 @@ _SEEN_BEFORE_EXTENDING = 1.5
 
 @inner
 def longer_row(shorter: Key, trail: Record, order: int) -> Key:
-    """The row of this order, from that of the order below. The start of the session counts as an action."""
-    return row_key(SLOW, combine(shorter, trail.history[order - 1] if order <= trail.length else _SESSION_START))
+    """The row of this order, from that of the order below."""
+    return longer_suffix_row(shorter, trail, order - 1, _SESSION_START)
 
 
 @inner
@@ -68,7 +79,7 @@ def note_step(counts: Counts, before: Record, after: Record, weight: float) -> N
             break
         row = longer_row(row, before, order)
         note(counts, row, action, 1, weight)
-    if total(matches(before.history, last)) <= _LATELY_VISITS:
+    if occurrences(before.history, last) <= _LATELY_VISITS:
         note(counts, lately_row(last), action, 1, weight)
     note(counts, into_row(action), last, 1, weight)
     if before.topic != last:

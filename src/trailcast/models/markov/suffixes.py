@@ -10,11 +10,11 @@ import numpy as np
 
 from trailcast.kernels.arrays import Arrays, Floats, Keys, Record
 from trailcast.kernels.compiling import inner
-from trailcast.kernels.keys import combine
-from trailcast.kernels.lanes import WIDTH, Lanes, load
-from trailcast.models.markov.counts import SLOW, Counts, first_order_row, note, row_key, weight_of
-from trailcast.models.markov.predictor import ALL_SESSIONS, SharedCounts, TopK, context_row
-from trailcast.models.retrieval.shortlist import Shortlist
+from trailcast.kernels.lanes import Lanes
+from trailcast.models.component import TopK
+from trailcast.models.markov.counts import Counts, first_order_row, longer_suffix_row, note, weight_of
+from trailcast.models.markov.predictor import ALL_SESSIONS, SharedCounts, context_row
+from trailcast.models.retrieval.shortlist import CANDIDATES, Shortlist, load
 from trailcast.models.trail import Steps
 
 MAX_DEPTH = 5
@@ -34,14 +34,16 @@ class Tree(NamedTuple):
 class TreePredictor:
     """With a context, each of its categories has a model of its own. All that it learns is in the counts."""
 
+    max_changes = 2 * (MAX_DEPTH - 1)  # a count for each node but the first, and CTW's evidence for each but the last
+
     def __init__(self, context: int = ALL_SESSIONS) -> None:
         path, candidates = np.zeros(MAX_DEPTH, np.int64), Shortlist.empty()
-        self.tree = Tree(context, path, candidates, np.zeros((1, WIDTH), np.float32))
+        self.tree = Tree(context, path, candidates, np.zeros((1, CANDIDATES), np.float32))
 
-    def learned(self) -> Arrays:
+    def checkpoint(self) -> Arrays:
         return {}
 
-    def restore(self, learned: Arrays) -> None:
+    def restore(self, stored: Arrays) -> None:
         """There is nothing outside the counts to restore."""
 
 
@@ -63,8 +65,7 @@ def find_path(tree: Tree, shared: SharedCounts, trail: Record) -> int:
     tree.path[0] = first_order_row(trail.history[0]) if is_global else context_row(shared, trail, tree.context)
     depth: int = min(trail.length + 1, MAX_DEPTH)
     for age in range(1, depth):
-        older = trail.history[age] if age < trail.length else _SESSION_START
-        tree.path[age] = row_key(SLOW, combine(tree.path[age - 1], older))
+        tree.path[age] = longer_suffix_row(tree.path[age - 1], trail, age, _SESSION_START)
     return depth
 
 
@@ -87,7 +88,7 @@ def candidate_weights(tree: Tree, counts: Counts, row: Record, chosen: int) -> L
 @inner
 def listed_chances(tree: Tree, row: Record) -> Lanes:
     """Make a row's best successors the candidates. One visit's worth of probability is left for what it never saw."""
-    for lane in range(WIDTH):
+    for lane in range(CANDIDATES):
         tree.candidates.actions[lane] = row.actions[lane] if lane < row.listed else 0
         tree.weights[0, lane] = row.weights[lane] if lane < row.listed else 0
     return load(tree.weights, 0) / (row.total + 1)

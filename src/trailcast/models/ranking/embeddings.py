@@ -9,7 +9,11 @@ import numpy as np
 from trailcast.kernels.arrays import Floats, Key, Keys, Record
 from trailcast.kernels.compiling import inner
 from trailcast.kernels.hash_table import aligned_zeros
-from trailcast.kernels.lanes import WIDTH, Lanes, fill, load, maximum, minimum, store
+from trailcast.kernels.lanes import Lanes, maximum, minimum, operations_for, store
+from trailcast.models.retrieval.shortlist import CANDIDATES
+
+EMBEDDING_SIZE = 32
+fill, load, _ = operations_for(EMBEDDING_SIZE)
 
 _BUCKETS = 8192
 _ACTIONS_HEARD = 12
@@ -21,13 +25,13 @@ _SEED = 0
 
 
 def new_embeddings() -> Floats:
-    vectors = aligned_zeros((2 * _BUCKETS, WIDTH), np.float32)
-    vectors[:_BUCKETS] = np.random.default_rng(_SEED).normal(0, _SPREAD, (_BUCKETS, WIDTH))
+    vectors = aligned_zeros((2 * _BUCKETS, EMBEDDING_SIZE), np.float32)
+    vectors[:_BUCKETS] = np.random.default_rng(_SEED).normal(0, _SPREAD, (_BUCKETS, EMBEDDING_SIZE))
     return vectors
 
 
 @inner
-def session_vector_of(vectors: Floats, trail: Record) -> Lanes:
+def embed_session(vectors: Floats, trail: Record) -> Lanes:
     session_vector, freshness = fill(0), 1.0
     for age in range(min(trail.length, _ACTIONS_HEARD)):
         session_vector += load(vectors, _bucket_of(trail.history[age])) * freshness
@@ -43,8 +47,8 @@ def candidate_embedding(vectors: Floats, action: Key) -> Lanes:
 @inner
 def train_embeddings(vectors: Floats, trail: Record, candidates: Keys, errors: Floats) -> None:
     """One step of gradient descent, given the gradient at each candidate's score."""
-    session_vector, gradient, freshness = session_vector_of(vectors, trail), fill(0), 1.0
-    for lane in range(WIDTH):
+    session_vector, gradient, freshness = embed_session(vectors, trail), fill(0), 1.0
+    for lane in range(CANDIDATES):
         embedding, step = candidate_embedding(vectors, candidates[lane]), errors[lane] * _LEARNING_RATE
         gradient += embedding * step
         store(vectors, _BUCKETS + _bucket_of(candidates[lane]), _bounded(embedding * _KEPT - session_vector * step))

@@ -8,9 +8,9 @@ import numpy as np
 from trailcast.kernels.arrays import Floats, Ints, Keys
 from trailcast.kernels.compiling import inner
 from trailcast.kernels.hash_table import aligned_zeros
-from trailcast.kernels.lanes import WIDTH, Lanes, load
+from trailcast.kernels.lanes import Lanes, operations_for
 from trailcast.models.markov.rows import MAX_ORDER
-from trailcast.models.retrieval.shortlist import OTHER, Shortlist
+from trailcast.models.retrieval.shortlist import CANDIDATES, OTHER, Shortlist, load
 from trailcast.models.retrieval.sources import SOURCES
 
 LOG_SCALE = 0.25
@@ -18,7 +18,7 @@ LOG_SCALE = 0.25
 
 
 class Feature(IntEnum):
-    """One for each lane. Saved weights depend on the order."""
+    """What is known of each candidate. Weights are stored under these names, so features may be added or moved."""
 
     MARKOV = 0  # the interpolated model of all orders
     ORDER_1 = auto()
@@ -55,7 +55,7 @@ class Feature(IntEnum):
 
 
 class Situation(IntEnum):
-    """Those from `LENGTH` on are amounts, and enter as logarithms."""
+    """Facts about the session that are the same for every candidate. From `LENGTH` on they enter as logarithms."""
 
     BIAS = 0
     IS_FIRST = auto()
@@ -63,15 +63,36 @@ class Situation(IntEnum):
     HAS_TOPIC = auto()
     REPEATED = auto()
     WENT_BACK = auto()
-    BEHAVIOUR = 6  # four of them
-    LENGTH = BEHAVIOUR + 4
+    BEHAVIOUR_0 = auto()
+    BEHAVIOUR_1 = auto()
+    BEHAVIOUR_2 = auto()
+    BEHAVIOUR_3 = auto()
+    LENGTH = auto()
     PAUSE = auto()
     REVISITS = auto()
     RUN = auto()
-    ORDER_TOTALS = LENGTH + 4
-    ORDER_BREADTHS = ORDER_TOTALS + MAX_ORDER
-    NEAR_TOTAL = ORDER_BREADTHS + MAX_ORDER
-    CONTEXT_TOTALS = auto()
+    ORDER_1_TOTAL = auto()
+    ORDER_2_TOTAL = auto()
+    ORDER_3_TOTAL = auto()
+    ORDER_4_TOTAL = auto()
+    ORDER_5_TOTAL = auto()
+    ORDER_1_BREADTH = auto()
+    ORDER_2_BREADTH = auto()
+    ORDER_3_BREADTH = auto()
+    ORDER_4_BREADTH = auto()
+    ORDER_5_BREADTH = auto()
+    NEAR_TOTAL = auto()
+    COMMUNITY_TOTAL = auto()
+    CLUSTER_TOTAL = auto()
+    RANDOM_TOTAL = auto()
+    COUNTRY_TOTAL = auto()
+
+
+FEATURES, SITUATIONS = len(Feature), len(Situation)
+PADDED_FEATURES = -(-FEATURES // 4) * 4
+"""The network multiplies four rows at a time."""
+fill_situation, load_situation, _ = operations_for(SITUATIONS)
+assert Situation.ORDER_1_BREADTH - Situation.ORDER_1_TOTAL == MAX_ORDER
 
 
 class Features(NamedTuple):
@@ -93,11 +114,12 @@ class Features(NamedTuple):
     @classmethod
     def empty(cls) -> "Features":
         shortlist, sources = Shortlist.empty(), np.zeros(SOURCES, np.int64)
-        features, situation, shift_correction, topics, lanes, scratch = (
-            aligned_zeros((rows, WIDTH), np.float32) for rows in (len(Feature), 1, 1, 1, 1, 3)
+        table, shift_correction, topics, lanes, scratch = (
+            aligned_zeros((rows, CANDIDATES), np.float32) for rows in (PADDED_FEATURES, 1, 1, 1, 3)
         )
-        lanes[0], features[Feature.IS_OTHER, OTHER] = range(WIDTH), 1
-        return cls(shortlist, shortlist.actions, sources, features, situation, shift_correction, topics, lanes, scratch)
+        lanes[0], table[Feature.IS_OTHER, OTHER] = range(CANDIDATES), 1
+        situation = aligned_zeros((1, SITUATIONS), np.float32)
+        return cls(shortlist, shortlist.actions, sources, table, situation, shift_correction, topics, lanes, scratch)
 
 
 @inner

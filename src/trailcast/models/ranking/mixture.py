@@ -8,17 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trailcast.kernels.arrays import Arrays, Floats, Ints, Key, Record
+from trailcast.kernels.arrays import Arrays, Floats, Ints, Key, Record, copy_matching
 from trailcast.kernels.compiling import compiled, inner
-from trailcast.kernels.lanes import Lanes, fill, first_equal, largest, matches, store, total
-from trailcast.models.markov.predictor import SharedCounts, TopK, fill_top_k, observe
-from trailcast.models.markov.rows import note_step
+from trailcast.kernels.lanes import Lanes, first_equal, largest, store, total
+from trailcast.models.component import TopK
+from trailcast.models.markov import rows
+from trailcast.models.markov.predictor import SharedCounts, fill_top_k, observe
 from trailcast.models.ranking.calibration import calibrated, new_record, note_outcome
-from trailcast.models.ranking.features import Features
+from trailcast.models.ranking.features import Features, fill_situation
 from trailcast.models.ranking.network import Network, forward, new_network, train
 from trailcast.models.ranking.session_features import describe_session, describe_situation
 from trailcast.models.ranking.site_features import describe_site
-from trailcast.models.retrieval.shortlist import OTHER
+from trailcast.models.retrieval.shortlist import OTHER, matches
 from trailcast.models.retrieval.sources import anticipate, choose_candidates, find_rows
 from trailcast.models.trail import Steps
 
@@ -35,26 +36,21 @@ class _Parts(NamedTuple):
 
 
 class Mixture:
+    max_changes = rows.MAX_CHANGES
+
     def __init__(self) -> None:
         self._parts = _Parts(new_network(), Features.empty(), new_record(), np.zeros(1, np.int64))
 
     def step(self, shared: SharedCounts, steps: Steps, top_k: TopK) -> None:
         _step(self._parts, shared, steps, top_k)
 
-    def learned(self) -> Arrays:
-        network = self._parts.network
-        return {
-            "weights": network.weights,
-            "averages": network.averages,
-            "embeddings": network.embeddings,
-            "squares": network.squares,
-            "outcomes": self._parts.outcomes,
-            "steps_seen": self._parts.steps_seen,
-        }
+    def checkpoint(self) -> Arrays:
+        return self._parts.network.named() | {"outcomes": self._parts.outcomes, "steps_seen": self._parts.steps_seen}
 
-    def restore(self, learned: Arrays) -> None:
-        for name, array in self.learned().items():
-            array[:] = learned[name]
+    def restore(self, stored: Arrays) -> None:
+        self._parts.network.restore(stored)
+        copy_matching(stored["outcomes"], self._parts.outcomes)
+        copy_matching(stored["steps_seen"], self._parts.steps_seen)
 
 
 @compiled
@@ -67,7 +63,7 @@ def _step(parts: _Parts, shared: SharedCounts, steps: Steps, top_k: TopK) -> Non
         # One loop for both predictions, the lesson's and the real one, so that their code is compiled once.
         for is_real in range(0 if is_example else 1, 2):
             if is_real and steps.moved[event]:
-                note_step(shared.counts, before, after, steps.weight[event])
+                rows.note_step(shared.counts, before, after, steps.weight[event])
                 observe(shared, steps, event)
             trail = after if is_real else before
             chosen = _describe(shared, trail, parts.features)
@@ -83,7 +79,7 @@ def _step(parts: _Parts, shared: SharedCounts, steps: Steps, top_k: TopK) -> Non
 def _describe(shared: SharedCounts, trail: Record, features: Features) -> int:
     find_rows(shared, trail, features.sources)
     chosen = choose_candidates(shared.counts, trail, features.sources, features.shortlist)
-    store(features.situation, 0, fill(0))
+    store(features.situation, 0, fill_situation(0))
     describe_site(shared, features)
     describe_session(trail, features)
     describe_situation(trail, features)

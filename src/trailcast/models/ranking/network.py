@@ -1,89 +1,150 @@
-"""A softmax over the candidates, scored by one hidden layer and a direct path, and trained by AdaGrad.
+"""A softmax over the candidates, scored by one hidden layer, a direct path and the embeddings, and trained by AdaGrad.
 
-There are as many hidden units as lanes, so one vector holds a candidate's whole hidden layer.
+The features have a lane for each candidate, and the hidden layer a lane for each unit.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from trailcast.kernels.arrays import Floats, Record
+from trailcast.kernels.arrays import Arrays, Floats, Ints, Record, by_name, copy_matching
 from trailcast.kernels.compiling import inner
 from trailcast.kernels.hash_table import aligned_zeros
 from trailcast.kernels.lanes import (
-    WIDTH,
     Lanes,
+    any_nonzero,
+    equals,
     exceeds,
-    fill,
     largest,
-    load,
-    lowest_bit,
-    matches,
     maximum,
-    nonzero,
-    sqrt,
+    operations_for,
     store,
     total,
+    total_of_both,
 )
-from trailcast.kernels.maths import exp
-from trailcast.models.ranking.embeddings import candidate_embedding, new_embeddings, session_vector_of, train_embeddings
-from trailcast.models.ranking.features import LOG_SCALE, Feature, Features, lane_numbers
-from trailcast.models.retrieval.shortlist import OTHER
+from trailcast.kernels.maths import adagrad, exp
+from trailcast.models.ranking.embeddings import candidate_embedding, embed_session, new_embeddings, train_embeddings
+from trailcast.models.ranking.features import (
+    FEATURES,
+    LOG_SCALE,
+    PADDED_FEATURES,
+    SITUATIONS,
+    Feature,
+    Features,
+    Situation,
+    lane_numbers,
+)
+from trailcast.models.retrieval.shortlist import CANDIDATES, OTHER, fill, load, matches
 
-# The rows of the weights: from each feature to the units, from each fact of the situation to the units, from the
-# features straight to the score, and from the units to the score.
-_FEATURES, _SITUATION, _DIRECT, _OUTPUT = 0, WIDTH, 2 * WIDTH, 2 * WIDTH + 1
-
-_LEARNING_RATE = 0.16
-_AVERAGING = 1 / 1000
-_MEMORY = 1 - 1e-5
-"""AdaGrad's sums fade, so that learning slows down but never stops."""
-_LEAK = 0.1
+HIDDEN_UNITS = 32
+"""More can tell more situations apart, but learn more slowly and cost time in step."""
+LEARNING_RATE = 0.16
+"""Higher learns a new site sooner, and is noisier once it has."""
+LEAK = 0.1
 """A unit's slope below zero, which lets one that has gone quiet come back."""
+
+_AVERAGING = 1 / 1000
+"""Smaller removes more noise from the weights that predict, and makes them follow a change later."""
+_MEMORY = 1 - 1e-5
 _SEED = 0
+
+_fill_units, _load_units, _ = operations_for(HIDDEN_UNITS)
+_, _load_direct, _ = operations_for(FEATURES)
+
+
+class Weights(NamedTuple):
+    features: Floats
+    """From each feature to the hidden units."""
+    situation: Floats
+    """From each fact of the situation to the hidden units."""
+    direct: Floats
+    """One row: from the features straight to the score."""
+    output: Floats
+    """One row: from the hidden units to the score."""
+
+    @classmethod
+    def zeros(cls) -> "Weights":
+        shapes = ((FEATURES, HIDDEN_UNITS), (SITUATIONS, HIDDEN_UNITS), (1, FEATURES), (1, HIDDEN_UNITS))
+        return cls._make(aligned_zeros(shape, np.float32) for shape in shapes)
+
+    def named(self) -> Arrays:
+        """Views in which each feature's weights go by its name."""
+        return {
+            "features": by_name(self.features, Feature.__members__),
+            "situation": by_name(self.situation, Situation.__members__),
+            "direct": by_name(self.direct[0], Feature.__members__),
+            "output": self.output[0],
+        }
+
+
+class _Scratch(NamedTuple):
+    hidden: Floats
+    """The units, for each candidate."""
+    scores: Floats
+    gradients: Floats
+    direct_gradient: Floats
+    terms: Ints
 
 
 class Network(NamedTuple):
-    weights: Floats
-    averages: Floats
+    weights: Weights
+    averages: Weights
     """The weights' running mean, which is free of the last few steps' noise, and makes the real predictions."""
-    squares: Floats
+    squares: Weights
     """The sum of each weight's squared gradients."""
     embeddings: Floats
-    hidden: Floats
-    """Scratch: the units for each candidate."""
-    gradients: Floats
-    scores: Floats
+    scratch: _Scratch
+
+    def named(self) -> Arrays:
+        copies = {"weights": self.weights, "averages": self.averages, "squares": self.squares}
+        arrays = {f"{copy}.{name}": array for copy, each in copies.items() for name, array in each.named().items()}
+        return arrays | {"embeddings": self.embeddings}
+
+    def restore(self, stored: Arrays) -> None:
+        """A feature that is new starts with no weight, so that it disturbs nothing."""
+        for name, array in self.named().items():
+            if array.dtype.names and not name.startswith("squares"):
+                for feature in set(array.dtype.names).difference(stored[name].dtype.names or ()):
+                    array[feature] = 0
+            copy_matching(stored[name], array)
 
 
 def new_network() -> Network:
     """An untrained network, which predicts as the interpolated Markov model does."""
-    weights, averages, squares = aligned_zeros((3, _OUTPUT + 1, WIDTH), np.float32)
-    weights[:_DIRECT] = np.random.default_rng(_SEED).normal(0, 0.2, (_DIRECT, WIDTH))
-    weights[_DIRECT, Feature.MARKOV] = 1 / LOG_SCALE
-    averages[:], squares[:] = weights, 1
-    scratch = (aligned_zeros((rows, WIDTH), np.float32) for rows in (WIDTH, WIDTH, 1))
-    return Network(weights, averages, squares, new_embeddings(), *scratch)
+    weights, averages, squares, random = Weights.zeros(), Weights.zeros(), Weights.zeros(), np.random.default_rng(_SEED)
+    for layer in (weights.features, weights.situation):
+        layer[:] = random.normal(0, 0.2, layer.shape)
+    weights.direct[0, Feature.MARKOV] = 1 / LOG_SCALE
+    for layer, average, square in zip(weights, averages, squares, strict=True):
+        average[:], square[:] = layer, 1
+    shapes = ((CANDIDATES, HIDDEN_UNITS), (1, CANDIDATES), (PADDED_FEATURES, HIDDEN_UNITS), (1, FEATURES))
+    hidden, scores, gradients, direct_gradient = (aligned_zeros(shape, np.float32) for shape in shapes)
+    scratch = _Scratch(hidden, scores, gradients, direct_gradient, np.zeros(max(FEATURES, CANDIDATES), np.int64))
+    return Network(weights, averages, squares, new_embeddings(), scratch)
 
 
 @inner
-def forward(network: Network, weights: Floats, features: Features, chosen: int, trail: Record) -> Lanes:
-    """The probability of each candidate, and of any other action."""
-    table, session_vector = features.by_candidate, session_vector_of(network.embeddings, trail)
-    bias = _weighted_sum(features.situation[0], weights[_SITUATION:_DIRECT])
-    _multiply(table.T, weights, network.hidden, chosen, _rows_in_use(table))
-    store(network.hidden, OTHER, _weighted_sum(table.T[OTHER], weights))
+def forward(network: Network, weights: Weights, features: Features, chosen: int, trail: Record) -> Lanes:
+    """The probability of each of the `chosen` candidates, and of any other action."""
+    table, scratch, session = features.by_candidate, network.scratch, embed_session(network.embeddings, trail)
+    bias = _weighted_units(features.situation[0], weights.situation, SITUATIONS)
+    _multiply(
+        table.T, weights.features, scratch.hidden, chosen, scratch.terms[: _list_used_features(table, scratch.terms)]
+    )
+    store(scratch.hidden, OTHER, _weighted_units(table.T[OTHER], weights.features, FEATURES))
     for place in range(chosen + 1):
         lane = place if place < chosen else OTHER
-        units = load(network.hidden, lane) + bias
-        units = maximum(units, units * _LEAK)
-        store(network.hidden, lane, units)
-        network.scores[0, lane] = total(
-            units * load(weights, _OUTPUT)
-            + session_vector * candidate_embedding(network.embeddings, features.candidates[lane])
-        )
+        units = _load_units(scratch.hidden, lane) + bias
+        units = maximum(units, units * LEAK)
+        store(scratch.hidden, lane, units)
+        affinity = session * candidate_embedding(network.embeddings, features.candidates[lane])
+        scratch.scores[0, lane] = total_of_both(units * _load_units(weights.output, 0), affinity)
+    score = fill(0)
+    for feature in range(FEATURES):
+        score += load(table, feature) * weights.direct[0, feature]
     unused = matches(features.candidates, 0) - load(table, Feature.IS_OTHER)
-    score = _weighted_sum(weights[_DIRECT], table) + load(features.shift_correction, 0) + load(network.scores, 0)
+    score = score + load(features.shift_correction, 0) + load(scratch.scores, 0)
     score -= unused * 1000
     odds = exp(score - largest(score)) * (1 - unused)
     return odds / total(odds)
@@ -92,68 +153,87 @@ def forward(network: Network, weights: Floats, features: Features, chosen: int, 
 @inner
 def train(network: Network, features: Features, trail: Record, chances: Lanes, taken: int, weight: float) -> None:
     """Take one step down the log-loss of the last `forward`, given the lane of the action that was taken."""
-    lanes, hidden, errors = lane_numbers(features), network.hidden, network.scores[0]
-    error = (chances - exceeds(lanes, taken - 1) + exceeds(lanes, taken)) * weight
-    store(network.scores, 0, error)
-    train_embeddings(network.embeddings, trail, features.candidates, errors)
-    output_gradient, bias_gradient = _weighted_sum(errors, hidden), fill(0)
-    for lane in range(WIDTH):  # each unit's output gives way to its error
-        unit_errors = maximum(exceeds(load(hidden, lane), 0), _LEAK) * load(network.weights, _OUTPUT) * errors[lane]
-        store(hidden, lane, unit_errors)
-        bias_gradient += unit_errors
-    _multiply(features.by_candidate, hidden, network.gradients, WIDTH, nonzero(error))
-    for row in range(WIDTH):
-        _descend(network, _FEATURES + row, load(network.gradients, row))
-        _descend(network, _SITUATION + row, bias_gradient * features.situation[0, row])
-        errors[row] = total(error * load(features.by_candidate, row))
-    _descend(network, _DIRECT, load(network.scores, 0))
-    _descend(network, _OUTPUT, output_gradient)
+    scratch, error = network.scratch, (chances - equals(lane_numbers(features), taken)) * weight
+    store(scratch.scores, 0, error)
+    train_embeddings(network.embeddings, trail, features.candidates, scratch.scores[0])
+    output_gradient = _weighted_units(scratch.scores[0], scratch.hidden, CANDIDATES)
+    bias_gradient, wrong = _propagate_to_units(network.weights, scratch)
+    _multiply(features.by_candidate, scratch.hidden, scratch.gradients, FEATURES, scratch.terms[:wrong])
+
+    weights, squares, averages = network.weights, network.squares, network.averages
+    for row in range(FEATURES):
+        _descend_units(weights.features, squares.features, averages.features, row, _load_units(scratch.gradients, row))
+        scratch.direct_gradient[0, row] = total(error * load(features.by_candidate, row))
+    for row in range(SITUATIONS):
+        gradient = bias_gradient * features.situation[0, row]
+        _descend_units(weights.situation, squares.situation, averages.situation, row, gradient)
+    _descend_units(weights.output, squares.output, averages.output, 0, output_gradient)
+    _descend_direct(weights.direct, squares.direct, averages.direct, 0, _load_direct(scratch.direct_gradient, 0))
 
 
 @inner
-def _weighted_sum(weights: Floats, rows: Floats) -> Lanes:
-    result = fill(0)
-    for row in range(WIDTH):
-        result += load(rows, row) * weights[row]
+def _propagate_to_units(weights: Weights, scratch: _Scratch) -> tuple[Lanes, int]:
+    """Replace each unit's output by its error. Returns their sum, and how many candidates it lists as having any."""
+    summed, wrong = _fill_units(0), 0
+    for lane in range(CANDIDATES):
+        slopes = maximum(exceeds(_load_units(scratch.hidden, lane), 0), LEAK)
+        errors = slopes * _load_units(weights.output, 0) * scratch.scores[0, lane]
+        store(scratch.hidden, lane, errors)
+        summed += errors
+        scratch.terms[wrong] = lane
+        wrong += scratch.scores[0, lane] != 0
+    return summed, wrong
+
+
+@inner
+def _weighted_units(factors: Floats, rows: Floats, count: int) -> Lanes:
+    result = _fill_units(0)
+    for row in range(count):
+        result += _load_units(rows, row) * factors[row]
     return result
 
 
 @inner
-def _rows_in_use(rows: Floats) -> int:
-    """A bit for each. Many features say nothing of any candidate, as when the site has no topics."""
-    bits = 0
-    for row in range(WIDTH):
-        bits |= (nonzero(load(rows, row)) != 0) << row
-    return bits
+def _list_used_features(table: Floats, used: Ints) -> int:
+    """Many features say nothing of any candidate, as when the site has no topics. Returns how many do."""
+    count = 0
+    for row in range(FEATURES):
+        used[np.uint64(count)] = row
+        count += any_nonzero(load(table, row))
+    return count
 
 
 @inner
-def _multiply(left: Floats, right: Floats, product: Floats, rows: int, terms: int) -> None:
-    """The first rows of a product of square matrices, four at a time, so that `right` is read less often.
+def _multiply(left: Floats, right: Floats, product: Floats, rows: int, terms: Ints) -> None:
+    """The first rows of a matrix product, four at a time, so that `right` is read less often.
 
-    `terms` has a bit for each column of `left` whose term may be other than 0.
+    `terms` lists the columns of `left` whose term may be other than 0.
     """
     for row in range(0, rows, 4):
-        first = second = third = fourth = fill(0)
-        remaining = terms
-        while remaining:
-            term, remaining = lowest_bit(remaining), remaining & (remaining - 1)
-            values = load(right, term)
-            first += values * left[row, term]
-            second += values * left[row + 1, term]
-            third += values * left[row + 2, term]
-            fourth += values * left[row + 3, term]
+        first = second = third = fourth = _fill_units(0)
+        for term in terms:
+            values, column = _load_units(right, term), np.uint64(term)
+            first += values * left[row, column]
+            second += values * left[row + 1, column]
+            third += values * left[row + 2, column]
+            fourth += values * left[row + 3, column]
         store(product, row, first)
         store(product, row + 1, second)
         store(product, row + 2, third)
         store(product, row + 3, fourth)
 
 
-@inner
-def _descend(network: Network, row: int, gradient: Lanes) -> None:
-    squares = load(network.squares, row) * _MEMORY + gradient * gradient + (1 - _MEMORY)
-    store(network.squares, row, squares)
-    weights = load(network.weights, row) - gradient * _LEARNING_RATE / sqrt(squares)
-    store(network.weights, row, weights)
-    averages = load(network.averages, row)
-    store(network.averages, row, averages + (weights - averages) * _AVERAGING)
+def _descent_for(load_row: Callable[[Floats, int], Lanes]) -> Callable[[Floats, Floats, Floats, int, Lanes], None]:
+    """The step for one row of weights, at the width that `load_row` reads."""
+
+    @inner
+    def descend(weights: Floats, squares: Floats, averages: Floats, row: int, gradient: Lanes) -> None:
+        moved, summed = adagrad(load_row(weights, row), load_row(squares, row), gradient, LEARNING_RATE, _MEMORY)
+        store(weights, row, moved)
+        store(squares, row, summed)
+        store(averages, row, load_row(averages, row) + (moved - load_row(averages, row)) * _AVERAGING)
+
+    return descend
+
+
+_descend_units, _descend_direct = _descent_for(_load_units), _descent_for(_load_direct)

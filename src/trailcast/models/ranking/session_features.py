@@ -1,13 +1,17 @@
 """The evidence from the visitor's own history."""
 
-from trailcast.kernels.arrays import Key, Record
+import numpy as np
+
+from trailcast.kernels.arrays import Record
 from trailcast.kernels.compiling import inner
-from trailcast.kernels.lanes import WIDTH, Lanes, exceeds, fill, load, matches, maximum, minimum, store, total
+from trailcast.kernels.lanes import equals, maximum, minimum, store, total
 from trailcast.kernels.maths import log
-from trailcast.models.ranking.features import LOG_SCALE, Feature, Features, Situation, lane_numbers
+from trailcast.models.ranking.features import LOG_SCALE, Feature, Features, Situation, load_situation
+from trailcast.models.retrieval.shortlist import CANDIDATES, fill, load, matches
 from trailcast.models.trail import HISTORY, seen_long_ago
 
 _DECAY = 0.85
+_IS_AMOUNT = np.array([[fact >= Situation.LENGTH for fact in Situation]], np.float32)
 
 
 @inner
@@ -21,7 +25,7 @@ def describe_session(trail: Record, features: Features) -> None:
         same = matches(candidates, history[age])
         times += same
         lately += same * freshness
-        topic_share += _equal(tags, trail.topics[age]) * freshness
+        topic_share += equals(tags, trail.topics[age]) * freshness
         if age + 1 < length and history[age + 1] == history[0]:
             followed += same * freshness
             followed_pair += same * (age + 2 < length and history[age + 2] == history[1])
@@ -33,7 +37,7 @@ def describe_session(trail: Record, features: Features) -> None:
             break
         in_past += matches(candidates, history[age])
     if trail.length >= HISTORY:
-        for lane in range(WIDTH):
+        for lane in range(CANDIDATES):
             features.scratch[0, lane] = seen_long_ago(trail, candidates[lane])
         times = maximum(times, load(features.scratch, 0) * real)
     store(table, Feature.IS_LAST, matches(candidates, history[0]) * (length > 0))
@@ -46,7 +50,7 @@ def describe_session(trail: Record, features: Features) -> None:
     store(table, Feature.FOLLOWED_PAIR, log(followed_pair + 1))
     store(table, Feature.PRECEDED_LAST, log(preceded + 1))
     real *= length > 0 and trail.topic != history[0]
-    store(table, Feature.SAME_TOPIC, _equal(tags, trail.topics[0]) * real)
+    store(table, Feature.SAME_TOPIC, equals(tags, trail.topics[0]) * real)
     store(table, Feature.TOPIC_SHARE, log(topic_share + 1) * real * 0.5)
 
 
@@ -62,16 +66,12 @@ def describe_situation(trail: Record, features: Features) -> None:
     situation[Situation.HAS_TOPIC] = trail.topic != history[0]
     situation[Situation.REPEATED] = trail.length > 1 and history[0] == history[1]
     situation[Situation.WENT_BACK] = trail.length > 2 and history[0] == history[2]
-    situation[Situation.BEHAVIOUR + trail.behaviour % 4] = trail.behaviour != 0
+    situation[Situation.BEHAVIOUR_0 + trail.behaviour % 4] = trail.behaviour != 0
     situation[Situation.LENGTH], situation[Situation.PAUSE] = trail.length, max(trail.pause, 0)
     for age in range(1, min(trail.length, HISTORY)):
         if history[age] != history[0]:
             break
         situation[Situation.RUN] += 1
-    values, is_amount = load(features.situation, 0), exceeds(lane_numbers(features), Situation.LENGTH - 1)
-    store(features.situation, 0, values + (log(maximum(values, 0) + 1) * LOG_SCALE - values) * is_amount)
-
-
-@inner
-def _equal(values: Lanes, value: Key) -> Lanes:
-    return exceeds(0.5, (values - value) * (values - value))
+    values = load_situation(features.situation, 0)
+    logarithms = log(maximum(values, 0) + 1) * LOG_SCALE
+    store(features.situation, 0, values + (logarithms - values) * load_situation(_IS_AMOUNT, 0))

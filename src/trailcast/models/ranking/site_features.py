@@ -9,13 +9,14 @@ import numpy as np
 from trailcast.kernels.arrays import Keys, Record
 from trailcast.kernels.compiling import inner
 from trailcast.kernels.hash_table import prefetch
-from trailcast.kernels.lanes import WIDTH, Lanes, fill, load, matches, maximum, minimum, store, total
+from trailcast.kernels.lanes import Lanes, maximum, minimum, store, total
 from trailcast.kernels.maths import exp, log
 from trailcast.models.markov import rows
 from trailcast.models.markov.counts import Counts, lists_nearly_all, weights_of
 from trailcast.models.markov.predictor import SharedCounts
 from trailcast.models.names import LASTING_STEPS, RECENT_STEPS, Names, entry_of
 from trailcast.models.ranking.features import LOG_SCALE, Feature, Features, Situation
+from trailcast.models.retrieval.shortlist import CANDIDATES, fill, load, matches
 from trailcast.models.retrieval.sources import Source
 from trailcast.models.trail import FIRST_EXPLICIT, MAX_CONTEXTS, RANDOM, topic_tag
 
@@ -46,9 +47,9 @@ def describe_site(shared: SharedCounts, features: Features) -> None:
 def _describe_actions(names: Names, features: Features) -> Lanes:
     """What holds for each candidate wherever it is met. Returns their popularity."""
     scratch, site = features.scratch, names.site[0]
-    for lane in range(WIDTH):
+    for lane in range(CANDIDATES):
         prefetch(names.slots, features.candidates[lane])
-    for lane in range(WIDTH):
+    for lane in range(CANDIDATES):
         entry = entry_of(names, features.candidates[lane])
         scratch[_LASTING, lane], scratch[_RECENT, lane] = entry.lasting, entry.recent
         scratch[_AGE, lane], features.topics[0, lane] = site.clock - entry.clock, topic_tag(entry.topic)
@@ -75,8 +76,8 @@ def _describe_orders(counts: Counts, features: Features, popularity: Lanes) -> L
     store(features.by_candidate, Feature.ORDER_1, log(first_order) * LOG_SCALE + 1)
     for order in range(rows.MAX_ORDER):
         row = counts.rows[features.sources[Source.ORDERS + order]]
-        features.situation[0, Situation.ORDER_TOTALS + order] = row.total
-        features.situation[0, Situation.ORDER_BREADTHS + order] = (row.total - row.weights[0]) / (row.weights[0] + 1)
+        features.situation[0, Situation.ORDER_1_TOTAL + order] = row.total
+        features.situation[0, Situation.ORDER_1_BREADTH + order] = (row.total - row.weights[0]) / (row.weights[0] + 1)
         if order > 0:
             shorter, chances = chances, _backed_off(row, features, chances, _pseudo_count(row))
             if Feature.ORDER_1 + order <= Feature.ORDER_4:
@@ -106,7 +107,7 @@ def _describe_neighbours(counts: Counts, features: Features, popularity: Lanes) 
 
 @inner
 def _describe_contexts(counts: Counts, features: Features, first_order: Lanes) -> None:
-    for feature in range(Feature.IN_COMMUNITY.value, WIDTH):
+    for feature in range(Feature.IN_COMMUNITY.value, Feature.IN_FURTHER_CONTEXTS.value + 1):
         store(features.by_candidate, feature, fill(0))
     for context in range(MAX_CONTEXTS):
         row = counts.rows[features.sources[Source.CONTEXTS + context]]
@@ -115,7 +116,7 @@ def _describe_contexts(counts: Counts, features: Features, first_order: Lanes) -
             lift = _lift(_backed_off(row, features, first_order, _CONTEXT_PSEUDO_COUNT), first_order)
             store(features.by_candidate, feature, load(features.by_candidate, feature) + lift)
             if context <= FIRST_EXPLICIT:
-                features.situation[0, Situation.CONTEXT_TOTALS + context] = row.total
+                features.situation[0, Situation.COMMUNITY_TOTAL + context] = row.total
 
 
 @inner

@@ -7,9 +7,13 @@ import numpy as np
 from trailcast.kernels.arrays import Bytes, Key, Keys, Record
 from trailcast.kernels.compiling import inner
 from trailcast.kernels.hash_table import aligned_zeros
-from trailcast.kernels.lanes import WIDTH
+from trailcast.kernels.lanes import operations_for
 
-OTHER = WIDTH - 1
+CANDIDATES = 32
+"""The lanes of one prediction: a multiple of 4, up to 256. More find the answer more often, and cost time in step."""
+fill, load, matches = operations_for(CANDIDATES)
+
+OTHER = CANDIDATES - 1
 """The last lane holds no action. It stands for all that are not candidates."""
 _SLOTS = 2048
 
@@ -22,14 +26,14 @@ class Shortlist(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Shortlist":
-        return cls(aligned_zeros(WIDTH, np.int64), aligned_zeros(_SLOTS + WIDTH, np.uint8))
+        return cls(aligned_zeros(CANDIDATES, np.int64), aligned_zeros(_SLOTS + CANDIDATES, np.uint8))
 
 
 @inner
 def clear(shortlist: Shortlist) -> None:
-    for lane in range(WIDTH):
+    for lane in range(CANDIDATES):
         shortlist.actions[lane] = 0
-    for slot in range(_SLOTS + WIDTH):
+    for slot in range(_SLOTS + CANDIDATES):
         shortlist.lanes[slot] = OTHER
 
 
@@ -44,7 +48,7 @@ def nominate(shortlist: Shortlist, chosen: int, action: Key) -> int:
         slot += 1
         held = shortlist.actions[shortlist.lanes[slot]]
     lane = min(int(shortlist.lanes[slot]), chosen)
-    shortlist.lanes[slot], shortlist.actions[lane & OTHER] = lane, action
+    shortlist.lanes[slot], shortlist.actions[np.uint64(lane)] = lane, action
     return chosen + int(held == 0)
 
 

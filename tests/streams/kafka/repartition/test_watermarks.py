@@ -22,18 +22,18 @@ def test_the_slowest_source_sets_the_frontier():
 
 def test_progress_counts_only_once_what_was_forwarded_has_been_read():
     watermarks = Watermarks(0)
-    watermarks.note_positions({1: ShardCheckpoint(sources={"a": Progress(10, 100)}, forwarded={0: 5})}, 4)
+    watermarks.note_checkpoints({1: ShardCheckpoint(sources={"a": Progress(10, 100)}, forwarded={0: 5})}, 4)
     assert watermarks.frontier(["a"]) == NEVER
-    watermarks.note_positions({1: ShardCheckpoint(sources={"a": Progress(20, 200)}, forwarded={0: 9})}, 5)
+    watermarks.note_checkpoints({1: ShardCheckpoint(sources={"a": Progress(20, 200)}, forwarded={0: 9})}, 5)
     assert watermarks.frontier(["a"]) == 100
 
 
 def test_a_source_with_a_backlog_is_not_idle():
     watermarks = Watermarks(0)
     watermarks.add_check(IdleCheck(500, {"empty": 0, "behind": 10}))
-    watermarks.note_positions({1: ShardCheckpoint(sources={"behind": Progress(9, 100)})}, 0)
+    watermarks.note_checkpoints({1: ShardCheckpoint(sources={"behind": Progress(9, 100)})}, 0)
     assert watermarks.frontier(["empty", "behind"]) == 100
-    watermarks.note_positions({1: ShardCheckpoint(sources={"behind": Progress(10, 110)})}, 0)
+    watermarks.note_checkpoints({1: ShardCheckpoint(sources={"behind": Progress(10, 110)})}, 0)
     assert watermarks.frontier(["empty", "behind"]) == 500
 
     watermarks.start_afresh()
@@ -44,5 +44,5 @@ def test_a_later_check_does_not_undo_one_that_a_source_has_reached():
     watermarks = Watermarks(0)
     watermarks.add_check(IdleCheck(500, {"a": 10}))
     watermarks.add_check(IdleCheck(600, {"a": 11}))
-    watermarks.note_positions({1: ShardCheckpoint(sources={"a": Progress(10, 100)})}, 0)
+    watermarks.note_checkpoints({1: ShardCheckpoint(sources={"a": Progress(10, 100)})}, 0)
     assert watermarks.frontier(["a"]) == 500

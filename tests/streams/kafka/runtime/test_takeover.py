@@ -12,14 +12,15 @@ from kafka.partitioner import murmur2
 from tests.kafka_support import Broker
 from tests.worker_support import Deployment as Running
 from tests.worker_support import wait_until
-from trailcast.agents.runtime import background
+from trailcast.agents.waiting import background
 from trailcast.config import load_settings
 from trailcast.pipeline import views
 from trailcast.pipeline.warm_up import warm_up
 from trailcast.state.rows import Changes
 from trailcast.state.store import Store
 from trailcast.streams.kafka.admin.topics import KafkaNames, ensure_topics
-from trailcast.streams.kafka.changelog import checkpoint, restore
+from trailcast.streams.kafka.changelog import restore
+from trailcast.streams.kafka.changelog.checkpoint import CHECKPOINT_KEY, decode_checkpoint
 from trailcast.streams.kafka.changelog.shared_model import SharedModel
 from trailcast.streams.kafka.client.cluster import Cluster
 from trailcast.streams.kafka.client.producer import Producer
@@ -46,13 +47,18 @@ def settings(running):
     return settings
 
 
+async def apply_changes(changes):
+    for shard, records in changes.by_shard.items():
+        changes.shared.apply(shard, records)
+
+
 @asynccontextmanager
 async def worker(settings):
     cluster = Cluster(settings.kafka, [*settings.kafka.inputs, *KafkaNames(settings.kafka.prefix).own])
     async with cluster, (shared := SharedModel(settings, cluster)).reader:
         await shared.load()
-        async with background(shared.follow()):
-            yield Deployment(settings, 2, cluster, shared.positions), shared
+        async with background(shared.follow(apply_changes)):
+            yield Deployment(settings, 2, cluster, shared.checkpoints), shared
 
 
 def new_writer(parts):
@@ -87,7 +93,7 @@ def test_taking_one_shard_ends_all_that_its_last_writer_had_open(settings, tmp_p
     ids = asyncio.run(overtake())
     first, second = restore.read_model_tables(settings.kafka)
     assert (first[b"who"], second) == (b"in time", {})
-    assert checkpoint.decode(first[checkpoint.KEY]).writers == ids
+    assert decode_checkpoint(first[CHECKPOINT_KEY]).writers == ids
 
 
 def test_a_takeover_that_was_overtaken_fails(settings, tmp_path, monkeypatch):
@@ -107,7 +113,7 @@ def test_a_takeover_that_was_overtaken_fails(settings, tmp_path, monkeypatch):
             return quick.ids
 
     ids = asyncio.run(race())
-    assert checkpoint.decode(restore.read_model_tables(settings.kafka)[0][checkpoint.KEY]).writers == ids
+    assert decode_checkpoint(restore.read_model_tables(settings.kafka)[0][CHECKPOINT_KEY]).writers == ids
 
 
 def test_records_sent_during_a_commit_come_after_it(settings):
@@ -141,7 +147,7 @@ async def serve(parts, folder, events, last=None):
             if last:
                 task.succeed(last, frozenset([0]))
             await task.add_shard(0, store)
-            await task.run(stop, deliver)
+            await task.run(stop, deliver, erase=None)
             async with task.pipeline() as pipeline:
                 return task, [views.visitor_of(pipeline, name) for name in (DEVICE, "ann")]
 
@@ -179,14 +185,14 @@ def test_rocksdb_gets_nothing_of_a_commit_that_fails(running, settings, tmp_path
                 task.process()
                 if shared.model.events:
                     await shared.wait_for_id_key()  # which comes with the first commit, made before any event
-                    for transactional_id in task.inputs[0].position.writers:
+                    for transactional_id in task.inputs[0].checkpoint.writers:
                         async with Producer(settings, transactional_id):
                             pass
                     stop.set()
                     task._writer.flush = lambda: asyncio.sleep(0)  # so that the commit is the first to fail
 
             stop = asyncio.Event()
-            await task.run(stop, deliver)
+            await task.run(stop, deliver, erase=None)
 
     running.produce([{"user_id": name, "action": "a"} for name in ON_SHARD_0])
     with Store(tmp_path / "store") as store:

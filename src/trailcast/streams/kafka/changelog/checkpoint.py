@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from trailcast.schemas.metrics import Totals
 from trailcast.state.rows import Row
 
-KEY = b"runtime/position"
+CHECKPOINT_KEY = b"runtime/position"
 NEVER = -(2**63)
 """An event time before all others."""
 
@@ -53,10 +53,10 @@ class ShardCheckpoint(Struct, kw_only=True):
 
     @property
     def row(self) -> Row:
-        return KEY, msgspec.json.encode(self)
+        return CHECKPOINT_KEY, msgspec.json.encode(self)
 
 
-decode = msgspec.json.Decoder(ShardCheckpoint).decode
+decode_checkpoint = msgspec.json.Decoder(ShardCheckpoint).decode
 
 
 def source_name(partition: TopicPartition) -> str:

@@ -7,9 +7,8 @@ from confluent_kafka import KafkaException
 
 from trailcast.config import Settings
 from trailcast.errors import TrailcastError
-from trailcast.kernels.partitioner import shard_of
 from trailcast.state import seed
-from trailcast.state.folders import existing_store
+from trailcast.state.folders import existing_store, upgrade_in_place
 from trailcast.state.rows import Changes
 from trailcast.state.store import Store
 from trailcast.streams.kafka.admin.connection import FAILOVER_SECONDS
@@ -27,6 +26,7 @@ _TIMEOUT_SECONDS = 900  # the most that brokers allow by default
 def seed_deployment(settings: Settings, state: Path) -> int:
     """Returns the time at which the history ends. It is one transaction, so an interrupted run leaves nothing."""
     with Store(existing_store(state)) as store:
+        upgrade_in_place(store)
         try:
             return asyncio.run(_write(settings, store, ensure_topics(settings.kafka)))
         except KafkaException as error:
@@ -47,12 +47,12 @@ async def _write(settings: Settings, store: Store, shards: int) -> int:
         # Under the leader's transactional id, this and the first worker cannot both commit.
         async with Writer(settings, cluster, [names.shard_id(LEADER)], _TIMEOUT_SECONDS) as writer:
             await _refuse_existing_state(cluster)
-            for shard, changes in seed.split(store, shards, shard_of):
+            for shard, changes in seed.split(store, shards):
                 writer.send_changes({shard: changes})
                 await writer.confirm()
             for shard in range(shards):
-                position = ShardCheckpoint(history_end=history_end)
-                writer.send_changes({shard: Changes(model=[position.row])})
+                checkpoint = ShardCheckpoint(history_end=history_end)
+                writer.send_changes({shard: Changes(model=[checkpoint.row])})
             await writer.commit()
     return history_end
 

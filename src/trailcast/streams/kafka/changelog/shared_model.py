@@ -2,17 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import aclosing
+from typing import NamedTuple
 
+from confluent_kafka import Message
 from kafka import TopicPartition
 
 from trailcast.config import Settings
 from trailcast.pipeline.model import Model
 from trailcast.state.rows import ID_KEY
 from trailcast.streams.kafka.admin.topics import KafkaNames
-from trailcast.streams.kafka.changelog import checkpoint
-from trailcast.streams.kafka.changelog.checkpoint import ShardCheckpoint
+from trailcast.streams.kafka.changelog.checkpoint import CHECKPOINT_KEY, ShardCheckpoint, decode_checkpoint
 from trailcast.streams.kafka.changelog.restore import read_tables
 from trailcast.streams.kafka.client.cluster import LATEST, Cluster
 from trailcast.streams.kafka.client.reader import Reader
@@ -22,14 +23,20 @@ _PAUSE_SECONDS = 0.01
 _RECORDS_AT_ONCE = 16  # each may hold a megabyte of counts
 
 
+class ModelChanges(NamedTuple):
+    shared: "SharedModel"
+    by_shard: dict[int, list[Message]]
+
+
 class SharedModel:
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
         self.model = Model(settings)
-        self.positions: dict[int, ShardCheckpoint] = {}
+        self.checkpoints: dict[int, ShardCheckpoint] = {}
         """The last that each shard has committed."""
         self.id_key: bytes | None = None
         self._cluster, self._topic = cluster, KafkaNames(settings.kafka.prefix).model_changelog
         self.reader = Reader(cluster)
+        self._applied: dict[TopicPartition, int] = {}
         self._active_at = time.monotonic()
 
     @property
@@ -43,21 +50,29 @@ class SharedModel:
                 for key, value in rows.items():
                     self._note_row(partition.partition, key, value)
                 self.reader.seek(partition, offset)
+                self._applied[partition] = offset
 
-    async def follow(self) -> None:
+    async def follow(self, apply: Callable[[ModelChanges], Awaitable[None]]) -> None:
+        """Read on for ever. The callback has the agent call `apply`."""
         while True:
             self._note_activity()
             await self.reader.fill(0 if self.reader.ready else 1)
-            for partition in (ready := self.reader.ready):
-                for key, value in rows_of(self.reader.take(partition, _RECORDS_AT_ONCE)):
-                    self.model.follow(partition.partition, key, value)
-                    self._note_row(partition.partition, key, value)
+            if ready := self.reader.ready:
+                records = {each.partition: self.reader.take(each, _RECORDS_AT_ONCE) for each in ready}
+                await apply(ModelChanges(self, records))
+                self._applied |= {each: self.reader.offset(each) for each in ready}
             await asyncio.sleep(_PAUSE_SECONDS if ready and not self.reader.ready else 0)
+
+    def apply(self, shard: int, records: list[Message]) -> None:
+        """Take in the next records of a shard's changelog."""
+        for key, value in rows_of(records):
+            self.model.follow(shard, key, value)
+            self._note_row(shard, key, value)
 
     async def catch_up(self, shards: Iterable[int]) -> None:
         """Wait until the model includes all that these shards have committed by now."""
         ends = await self._cluster.offsets([TopicPartition(self._topic, shard) for shard in shards], LATEST)
-        while any(self.reader.offset(partition) < end for partition, end in ends.items()):
+        while any(self._applied[partition] < end for partition, end in ends.items()):
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def wait_for_id_key(self) -> None:
@@ -66,8 +81,8 @@ class SharedModel:
             await asyncio.sleep(_PAUSE_SECONDS)
 
     def _note_row(self, shard: int, key: bytes, value: bytes) -> None:
-        if key == checkpoint.KEY:
-            self.positions[shard] = checkpoint.decode(value)
+        if key == CHECKPOINT_KEY:
+            self.checkpoints[shard] = decode_checkpoint(value)
         elif key == ID_KEY:
             self.id_key = value
 

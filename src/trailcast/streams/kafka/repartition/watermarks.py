@@ -3,19 +3,20 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
-from statistics import median_low
 from typing import NamedTuple
 
 from trailcast.kernels.arrays import Ints
+from trailcast.kernels.compiling import compiled
+from trailcast.sessions.clock import CLOCK_READINGS, median_low
 from trailcast.streams.kafka.changelog.checkpoint import NEVER, Progress, ShardCheckpoint
 
-_RECENT_EVENTS = 9
 _MOST_CHECKS = 16
+_median_low = compiled(median_low)
 
 
 def watermark_of(times: Ints) -> int:
     """The time that a source has reached: the median of its latest events, so that one wrong clock cannot move it."""
-    return int(median_low(times[-_RECENT_EVENTS:].tolist()))
+    return _median_low(times[-CLOCK_READINGS:].copy())
 
 
 class IdleCheck(NamedTuple):
@@ -48,10 +49,10 @@ class Watermarks:
     def note_times(self, source: str, times: Ints) -> None:
         self._received[source].watermark = watermark_of(times)
 
-    def note_positions(self, positions: Mapping[int, ShardCheckpoint], inbox_offset: int) -> None:
+    def note_checkpoints(self, checkpoints: Mapping[int, ShardCheckpoint], inbox_offset: int) -> None:
         """Believe each shard's committed progress once all that it had forwarded by then has been read."""
-        for shard, latest in positions.items():
-            # Holding on to an older position lets a shard that trails in its inbox still make progress.
+        for shard, latest in checkpoints.items():
+            # Holding on to an older checkpoint lets a shard that trails in its inbox still make progress.
             for announced in (self._announced.pop(shard, latest), latest):
                 if announced.forwarded.get(self._shard, 0) > inbox_offset:
                     self._announced[shard] = announced

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -36,7 +35,7 @@ _BETWEEN_CHECKS_SECONDS = 0.02
 
 
 class BatchAssembler:
-    """It keeps the shards' positions in step: whatever `take` has yielded counts as done."""
+    """It keeps the shards' checkpoints in step: whatever `take` has yielded counts as done."""
 
     def __init__(self, deployment: Deployment, reader: Reader, writer: Writer) -> None:
         self._deployment, self._settings, self._reader, self._writer = deployment, deployment.settings, reader, writer
@@ -46,14 +45,15 @@ class BatchAssembler:
         self.has_backlog = False
         """Whether the last `take` left anything that may be read."""
         self._source_count = 0
+        self._erasures: list[tuple[int, list[str]]] = []
         self._needs_idle_check = asyncio.Event()
 
     def add(self, shard: int, shard_input: ShardInput, id_key: bytes) -> None:
         if not self.inputs:
             self._decoder = Decoder(self._settings.input, id_key)
             # As the seed left it: the same in every shard.
-            self._history_end = shard_input.position.history_end
-        self.inputs[shard], self.totals[shard] = shard_input, shard_input.position.totals
+            self._history_end = shard_input.checkpoint.history_end
+        self.inputs[shard], self.totals[shard] = shard_input, shard_input.checkpoint.totals
         self._source_count = 0  # partitions may have been added while it started
 
     async def find_sources(self) -> bool:
@@ -64,7 +64,7 @@ class BatchAssembler:
         return any([await shard_input.find_sources() for shard_input in list(self.inputs.values())])
 
     async def fill(self, timeout: float) -> bool:
-        """Wait for input. True if a position has moved past some that was lost."""
+        """Wait for input. True if a checkpoint has moved past some that was lost."""
         try:
             await self._reader.fill(timeout, held=set(self._reader.ready).difference(self._readable()))
         except OutOfRangeError as loss:
@@ -101,9 +101,9 @@ class BatchAssembler:
     def has_work(self) -> bool:
         return bool(self._readable()) or any(shard_input.has_due for shard_input in self.inputs.values())
 
-    def take(self, forget: Callable[[int, list[str]], None]) -> Iterator[tuple[Events, Ints]]:
+    def take(self) -> Iterator[tuple[Events, Ints]]:
         """A step's worth of events or two, with the shard of each. Predict a batch before asking for the next."""
-        yield from self._take_forwarded(forget)
+        yield from self._take_forwarded()
         by_topic, room = defaultdict[str, list[list[Message]]](list), MAX_BATCH
         for partition in self._readable():
             shard_input = self._shard_input_of(partition)
@@ -116,15 +116,20 @@ class BatchAssembler:
         self._move_frontiers()
         self.has_backlog = any(shard_input.has_backlog for shard_input in self.inputs.values())
 
+    def take_erasures(self) -> list[tuple[int, list[str]]]:
+        """The shard and the ids of each request to forget that `take` has come across. Act on them before a commit."""
+        erasures, self._erasures = self._erasures, []
+        return erasures
+
     async def settle(self) -> dict[TopicPartition, int]:
-        """Complete the positions for a commit. Returns the offsets that show the group's lag."""
+        """Complete the checkpoints for a commit. Returns the offsets that show the group's lag."""
         for shard_input in self.inputs.values():
             shard_input.router.forward()
         if self._writer.has_unconfirmed(self._names.inbox):
             await self._writer.confirm()
             ends = {each.partition: end for each, end in self._writer.ends.items() if each.topic == self._names.inbox}
             for shard_input in self.inputs.values():
-                shard_input.position.forwarded |= ends
+                shard_input.checkpoint.forwarded |= ends
         return {
             partition: offset
             for shard_input in self.inputs.values()
@@ -144,22 +149,19 @@ class BatchAssembler:
         running = (each for each in self._reader.ready if each.partition % self._deployment.shards in self.inputs)
         return [partition for partition in running if self._shard_input_of(partition).may_read(partition)]
 
-    def _take_forwarded(self, forget: Callable[[int, list[str]], None]) -> Iterator[tuple[Events, Ints]]:
+    def _take_forwarded(self) -> Iterator[tuple[Events, Ints]]:
         parts: list[Events] = []
         shards: list[int] = []
-        erasures: list[Callable[[], None]] = []
         room = MAX_BATCH
         for shard, shard_input in list(self.inputs.items()):
             if room > 0 and shard_input.has_forwarded:
                 taken = shard_input.take_forwarded()
                 parts, shards = parts + taken.events, shards + [shard] * len(taken.events)
-                erasures += [partial(forget, shard, ids) for ids in taken.to_forget]
+                self._erasures += [(shard, ids) for ids in taken.to_forget]
                 room -= taken.work
                 self.inputs[shard] = self.inputs.pop(shard)  # to the back of the queue
         if parts:
             yield pa.concat_batches(parts), np.repeat(shards, list(map(len, parts)))
-        for erase in erasures:
-            erase()
 
     def _events_to_predict(self, topic: str, records: FetchedRecords) -> tuple[Events, Ints]:
         """Decode a topic's records, and forward those that cannot be predicted at once by the shard that read them."""

@@ -35,7 +35,7 @@ class Deployment:
     settings: Settings
     shards: int
     cluster: Cluster
-    positions: Mapping[int, ShardCheckpoint]
+    checkpoints: Mapping[int, ShardCheckpoint]
 
     @property
     def sources(self) -> list[TopicPartition]:
@@ -55,10 +55,10 @@ class Forwarded:
 
 class ShardInput:
     def __init__(
-        self, deployment: Deployment, shard: int, position: ShardCheckpoint, reader: Reader, writer: Writer
+        self, deployment: Deployment, shard: int, checkpoint: ShardCheckpoint, reader: Reader, writer: Writer
     ) -> None:
         self._deployment, self._settings, self._shard = deployment, deployment.settings, shard
-        self.position, self._reader, self._writer = position, reader, writer
+        self.checkpoint, self._reader, self._writer = checkpoint, reader, writer
         self._schema = event_schema(self._settings.input.all_contexts).append(inbox.ARRIVED)
         self._inbox = TopicPartition(KafkaNames(self._settings.kafka.prefix).inbox, shard)
         self._all_sources: dict[TopicPartition, str] = {}
@@ -66,14 +66,14 @@ class ShardInput:
         self._watermarks = Watermarks(shard)
         self._frontier = NEVER
         self.router = Router(deployment.shards, self._send)
-        self.merge = TimeMerge(position.cuts, _MERGE_CAPACITY // deployment.shards)
+        self.merge = TimeMerge(checkpoint.cuts, _MERGE_CAPACITY // deployment.shards)
 
     async def start(self) -> None:
-        needed = self.position.inbox_needed
+        needed = self.checkpoint.inbox_needed
         if needed is None:  # a new shard starts where the others did, whatever this worker was told
-            started = (peer for peer in self._deployment.positions.values() if peer.inbox_needed is not None)
+            started = (peer for peer in self._deployment.checkpoints.values() if peer.inbox_needed is not None)
             own_choice = self._settings.worker.start_from_ms
-            self.position.start_from = next((peer.start_from for peer in started), own_choice)
+            self.checkpoint.start_from = next((peer.start_from for peer in started), own_choice)
             needed = await self._deployment.cluster.offset_at(self._inbox, EARLIEST)
         self._reader.seek(self._inbox, needed)
         self._start_again_on_new_topics()
@@ -87,9 +87,9 @@ class ShardInput:
         new = [partition for partition in own if partition not in self._own_sources]
         for partition in new:
             name = self._all_sources[partition]
-            if name not in self.position.sources:
-                self.position.sources[name] = Progress(await self._first_offset(partition))
-            progress = self._own_sources[partition] = self.position.sources[name]
+            if name not in self.checkpoint.sources:
+                self.checkpoint.sources[name] = Progress(await self._first_offset(partition))
+            progress = self._own_sources[partition] = self.checkpoint.sources[name]
             progress.topic_id = progress.topic_id or self._deployment.cluster.topics[partition.topic].id
             self._reader.seek(partition, progress.offset, progress.epoch)
         return bool(new)
@@ -103,7 +103,7 @@ class ShardInput:
         if progress := self._own_sources.get(loss.partition):
             progress.offset, progress.epoch = offset, None
         else:
-            self.position.inbox_read = min(self.position.inbox_read, offset)
+            self.checkpoint.inbox_read = min(self.checkpoint.inbox_read, offset)
 
     @property
     def topic_ids(self) -> set[tuple[str, str | None]]:
@@ -154,7 +154,7 @@ class ShardInput:
 
     def forward(self, source: TopicPartition, events: Events, in_order: Flags) -> None:
         self.router.add(self._all_sources[source], events, in_order)
-        self.position.totals.forwarded_events += len(events)
+        self.checkpoint.totals.forwarded_events += len(events)
 
     def take_forwarded(self) -> Forwarded:
         """About one step's worth."""
@@ -170,7 +170,7 @@ class ShardInput:
 
     def move_frontier(self) -> None:
         if self.is_waiting:
-            self._watermarks.note_positions(self._deployment.positions, self._reader.offset(self._inbox))
+            self._watermarks.note_checkpoints(self._deployment.checkpoints, self._reader.offset(self._inbox))
             self._frontier = self._watermarks.frontier(list(self._all_sources.values()))
             self.router.forget_merged(self._frontier)
         else:
@@ -178,14 +178,14 @@ class ShardInput:
             self._frontier = NEVER
 
     def settle(self) -> dict[TopicPartition, int]:
-        """Note in the position what is still needed of the inbox. Returns the offsets that show the group's lag."""
-        position, inbox_offset, oldest = self.position, self._reader.offset(self._inbox), self.merge.oldest_offset
-        position.inbox_needed = inbox_offset if oldest is None else oldest
-        position.inbox_read = max(position.inbox_read, inbox_offset)
-        self.merge.forget_cuts_before(position.inbox_needed)
-        position.cuts = self.merge.cuts
+        """Note in the checkpoint what is still needed of the inbox. Returns the offsets that show the group's lag."""
+        checkpoint, inbox_offset, oldest = self.checkpoint, self._reader.offset(self._inbox), self.merge.oldest_offset
+        checkpoint.inbox_needed = inbox_offset if oldest is None else oldest
+        checkpoint.inbox_read = max(checkpoint.inbox_read, inbox_offset)
+        self.merge.forget_cuts_before(checkpoint.inbox_needed)
+        checkpoint.cuts = self.merge.cuts
         offsets = {partition: progress.offset for partition, progress in self._own_sources.items()}
-        return offsets | {self._inbox: position.inbox_needed}
+        return offsets | {self._inbox: checkpoint.inbox_needed}
 
     @property
     def unchecked_time(self) -> int | None:
@@ -201,7 +201,7 @@ class ShardInput:
             self.merge.add(offset, events := inbox.unpack(value, self._schema))
             self._watermarks.note_times(key.removeprefix(inbox.MERGE).decode(), events["timestamp"].to_numpy())
             taken.work += len(events)
-        elif offset < self.position.inbox_read:
+        elif offset < self.checkpoint.inbox_read:
             return  # read again only to refill the merge
         elif key == inbox.FORGET:
             taken.to_forget.append(orjson.loads(value))
@@ -214,19 +214,19 @@ class ShardInput:
 
     def _start_again_on_new_topics(self) -> None:
         """An offset in a topic that was deleted means nothing in its namesake, all of whose records are unread."""
-        for name, progress in list(self.position.sources.items()):
+        for name, progress in list(self.checkpoint.sources.items()):
             topic, _, index = name.rpartition(":")
             facts = self._deployment.cluster.topics.get(topic)
             if facts and progress.topic_id not in (None, facts.id):
                 accept_recreated(topic, self._settings.worker)
-                del self.position.sources[name]
+                del self.checkpoint.sources[name]
                 if int(index) < facts.partitions:
-                    self.position.sources[name] = Progress(0)
+                    self.checkpoint.sources[name] = Progress(0)
 
     async def _first_offset(self, partition: TopicPartition) -> int:
         offset_at = self._deployment.cluster.offset_at
-        if self.position.start_from is None:
+        if self.checkpoint.start_from is None:
             return await offset_at(partition, EARLIEST)
         end = await offset_at(partition, LATEST)
-        first = await offset_at(partition, self.position.start_from)
+        first = await offset_at(partition, self.checkpoint.start_from)
         return end if first < 0 else first

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from kafka import TopicPartition
 
 from trailcast.errors import TrailcastError
+from trailcast.state.migrations.tables import changes_to_upgrade
 from trailcast.state.rows import Changes, Row
 from trailcast.state.store import Store
 from trailcast.streams.kafka.admin.topics import KafkaNames
-from trailcast.streams.kafka.changelog import checkpoint, restore
-from trailcast.streams.kafka.changelog.checkpoint import ShardCheckpoint
+from trailcast.streams.kafka.changelog import restore
+from trailcast.streams.kafka.changelog.checkpoint import CHECKPOINT_KEY, ShardCheckpoint, decode_checkpoint
 from trailcast.streams.kafka.changelog.shared_model import SharedModel
 from trailcast.streams.kafka.client.cluster import EARLIEST, LATEST
 from trailcast.streams.kafka.client.producer import Producer
@@ -41,7 +42,7 @@ class OwnedShard:
         self._deployment, self._shared, self.index, self.store = deployment, shared, index, store
         self._names = KafkaNames(deployment.settings.kafka.prefix)
         self._changelogs = [TopicPartition(topic, index) for topic in self._names.changelogs]
-        self._saved_position: Row | None = None
+        self._saved_checkpoint: Row | None = None
 
     async def take_over(self, writer: Writer, fences: Fences, on_progress: Callable[[], None]) -> None:
         """The steps are those of docs/exactness.md."""
@@ -50,22 +51,27 @@ class OwnedShard:
         async with Writer(deployment.settings, deployment.cluster, [self._names.shard_id(self.index)]) as claimant:
             # 2. Fence the last writer.
             await self._shared.catch_up([self.index])
-            self.last_writers = self._known_position().writers
+            self.last_writers = self._known_checkpoint().writers
             for transactional_id in self.last_writers:
                 await fences.fence(transactional_id)
-            # 3. Only then read what it had committed.
+            # 3. Only then read what it had committed, and upgrade that if an earlier release wrote it.
             await self._restore(on_progress)
+            for changes in changes_to_upgrade(self.store):
+                claimant.send_changes({self.index: changes})
+                await claimant.commit()
+                self.write(changes, claimant)
+                on_progress()
             if self.index != LEADER:
                 await self._shared.wait_for_id_key()
             # 4. Name the new writer, for the next owner to fence.
-            self.position.writers = list(writer.ids)
-            claimant.send_changes({self.index: Changes(model=[self.position.row])})
+            self.checkpoint.writers = list(writer.ids)
+            claimant.send_changes({self.index: Changes(model=[self.checkpoint.row])})
             await claimant.commit()
 
-    def add_position(self, changes: Changes) -> None:
-        if (row := self.position.row) != self._saved_position:
+    def add_checkpoint(self, changes: Changes) -> None:
+        if (row := self.checkpoint.row) != self._saved_checkpoint:
             changes.model.append(row)
-            self._saved_position = row
+            self._saved_checkpoint = row
 
     def write(self, changes: Changes, writer: Writer) -> None:
         """Copy what a writer has committed to RocksDB."""
@@ -74,8 +80,8 @@ class OwnedShard:
             changes.local.append(self._bookmark.row)
             self.store.write(changes)
 
-    def _known_position(self) -> ShardCheckpoint:
-        return self._shared.positions.get(self.index) or ShardCheckpoint()
+    def _known_checkpoint(self) -> ShardCheckpoint:
+        return self._shared.checkpoints.get(self.index) or ShardCheckpoint()
 
     async def _restore(self, on_progress: Callable[[], None]) -> None:
         cluster = self._deployment.cluster
@@ -85,12 +91,12 @@ class OwnedShard:
         )
         await self._shared.catch_up([self.index])
         spans = {partition: range(starts[partition], ends[partition]) for partition in self._changelogs}
-        known = self._known_position()
+        known = self._known_checkpoint()
         self._bookmark = await restore.restore(cluster, self.store, spans, known.lineage, on_progress)
-        stored = self.store.get("model", checkpoint.KEY)
+        stored = self.store.get("model", CHECKPOINT_KEY)
         if not stored and next(self.store.items("users"), None):
             raise TrailcastError(
                 f"topic {self._names.model_changelog} has lost shard {self.index}, but {self._names.users_changelog} "
                 "still has its users: start anew with another kafka.prefix"
             )
-        self.position = checkpoint.decode(stored) if stored else known
+        self.checkpoint = decode_checkpoint(stored) if stored else known

@@ -2,16 +2,14 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self, TypeAlias
 
 import pyarrow as pa
-from kafka import TopicPartition
 
 from trailcast.ingest.decoder import new_id_key
 from trailcast.kernels.arrays import Arrays, Ints
@@ -33,16 +31,25 @@ from trailcast.streams.kafka.client.writer import Writer
 from trailcast.streams.kafka.repartition import inbox
 from trailcast.streams.kafka.runtime import totals
 from trailcast.streams.kafka.runtime.batch_assembler import BatchAssembler
+from trailcast.streams.kafka.runtime.commit_policy import CommitPolicy
 from trailcast.streams.kafka.runtime.shard_input import Deployment, ShardInput
 from trailcast.streams.kafka.runtime.takeover import LEADER, Fences, OwnedShard
 
 log = logging.getLogger(__name__)
 
-_BACKLOG_COMMIT_SECONDS = 1.0
-_LAG_REPORT_SECONDS = 2.0
 _TOPIC_CHECK_SECONDS = 1.0
 _IDLE_SECONDS, _MERGE_SECONDS = 0.25, 0.01
 """How often a task with nothing to read looks up: when it is idle, and when it waits for other shards."""
+
+
+class ErasureRequest(NamedTuple):
+    task: "Task"
+    shard: int
+    ids: list[str]
+
+
+Process: TypeAlias = Callable[["Task"], Awaitable[None]]
+Erase: TypeAlias = Callable[[ErasureRequest], Awaitable[None]]
 
 
 class Task:
@@ -65,10 +72,7 @@ class Task:
         self._alerts: list[AlertRecord] = []
         self._committed_alerts: list[AlertRecord] = []
         """Those of the transaction that is being committed."""
-        self._has_changes, self._nudges = False, Nudges()
-        self._reported_offsets: Mapping[TopicPartition, int] = {}
-        self._offsets: Mapping[TopicPartition, int] = {}
-        self._committed_at = self._reported_at = -math.inf
+        self._policy, self._nudges = CommitPolicy(self._settings.worker.commit_interval_ms), Nudges()
         self._active_at: dict[int | None, float] = {None: time.monotonic()}
         """When the loop, and each shard that is recovering, last got anywhere."""
 
@@ -102,7 +106,7 @@ class Task:
         self._note_activity(index)
         shard = OwnedShard(self._deployment, self._shared, index, store)
         await shard.take_over(self._writer, self._fences, partial(self._note_activity, index))
-        shard_input = ShardInput(self._deployment, index, shard.position, self._reader, self._writer)
+        shard_input = ShardInput(self._deployment, index, shard.checkpoint, self._reader, self._writer)
         await shard_input.start()
         async with self._committing:
             if shard.last_writers != self._predecessor:
@@ -112,19 +116,20 @@ class Task:
                 id_key = new_id_key()
                 self._pipeline.shards[LEADER].keep([(ID_KEY, id_key)])
             self._assembler.add(index, shard_input, id_key)
-            self._shards[index], self._has_changes = shard, True
+            self._shards[index] = shard
+            self._policy.note_change()
         del self._active_at[index]
 
-    async def run(self, stop: asyncio.Event, deliver: Callable[["Task"], Awaitable[None]]) -> None:
-        """Work until told to stop, then commit. `deliver` has the agent call `process`."""
+    async def run(self, stop: asyncio.Event, process: Process, erase: Erase) -> None:
+        """Work until told to stop, then commit. The callbacks have the agents call `process` and `forget`."""
         async with asyncio.TaskGroup() as commits:
             duties = [
                 commits.create_task(each) for each in (self._assembler.watch_idle_sources(), self._watch_topics())
             ]
             while not stop.is_set():
                 self._note_activity()
-                await self._read(deliver)
-                if self._is_commit_due():
+                await self._read(process, erase)
+                if time.monotonic() >= self._commit_time():
                     await self._commit(commits)
             if self._shards:
                 await self._commit(commits, final=True)
@@ -133,10 +138,18 @@ class Task:
 
     def process(self) -> None:
         """Predict what has been fetched, and put the outputs in the open transaction."""
-        self._has_changes = True
-        for events, shards in self._assembler.take(self._forget):
+        self._policy.note_change()
+        for events, shards in self._assembler.take():
             for start in range(0, len(events), MAX_BATCH):
                 self._predict(events[start : start + MAX_BATCH], shards[start : start + MAX_BATCH])
+
+    def forget(self, shard: int, ids: list[str]) -> None:
+        """Erase these people from a shard, with the next commit."""
+        erased = self._pipeline.forget(shard, ids, time.time_ns() // 1_000_000)
+        self._alerts, self._committed_alerts = [], []
+        self._recent_alerts.clear()
+        self._nudges = Nudges()
+        log.info("forgetting users", extra={"shard": shard, "asked": len(ids), "erased": erased})
 
     @asynccontextmanager
     async def pipeline(self) -> AsyncIterator[Pipeline]:
@@ -148,22 +161,24 @@ class Task:
         """Use the result of a refit, and pass it to the other workers with the next commit."""
         async with self.pipeline() as pipeline:
             pipeline.adopt(name, fitted)
-            self._has_changes = True
+            self._policy.note_change()
 
     async def publish_contexts(self) -> None:
         async with self.pipeline() as pipeline:
             self._writer.send(self._names.contexts, {0: [(None, to_json(views.contexts_of(pipeline.model)))]})
-            self._has_changes = True
+            self._policy.note_change()
 
-    async def _read(self, deliver: Callable[["Task"], Awaitable[None]]) -> None:
+    async def _read(self, process: Process, erase: Erase) -> None:
         assembler = self._assembler
         if await assembler.find_sources() or (self._nudges.is_due and self._shards):
-            self._has_changes = True
+            self._policy.note_change()
         if await assembler.fill(0 if assembler.has_work else self._time_to_wait()):
-            self._has_changes = True
+            self._policy.note_change()
         if assembler.has_work:
             read_again_at = time.monotonic() + self._settings.worker.linger_ms / 1000
-            await deliver(self)
+            await process(self)
+            for shard, ids in assembler.take_erasures():
+                await erase(ErasureRequest(self, shard, ids))
             await self._writer.flush()
             if not assembler.has_backlog:
                 self._writer.hurry()
@@ -175,17 +190,18 @@ class Task:
             await self._last_commit
         async with self._committing:
             # 1. Forward the events that belong to other shards.
-            self._offsets = await self._assembler.settle()
-            # 2. Add each shard's changes and its position, and end the transaction.
+            offsets = await self._assembler.settle()
+            # 2. Add each shard's changes and its checkpoint, and end the transaction.
             changes = self._pipeline.checkpoint(final)
             for index, shard in self._shards.items():
-                shard.add_position(changes[index])
+                shard.add_checkpoint(changes[index])
             self._nudges.add_if_due(changes.values())
             self._writer.send_changes(changes)
-            committed = self._writer.commit(self._offsets_to_report(final), self._assembler.check_topic_ids)
+            reports = self._policy.note_commit(time.monotonic(), offsets, final=final)
+            group_offsets = GroupOffsets(offsets, self._reader.group_metadata) if reports else None
+            committed = self._writer.commit(group_offsets, self._assembler.check_topic_ids)
             self._last_commit = commits.create_task(self._complete(committed, changes))
             self._alerts, self._committed_alerts = [], self._alerts
-            self._has_changes, self._committed_at = False, time.monotonic()
             if self._pipeline.relies_on(changes):
                 await self._last_commit
 
@@ -205,25 +221,13 @@ class Task:
     async def _check_ownership(self) -> None:
         """Raise if the changelogs name another writer for one of the shards."""
         await self._shared.catch_up(shards := list(self._shards))
-        if lost := [index for index in shards if self._shared.positions[index].writers != self._writer.ids]:
+        if lost := [index for index in shards if self._shared.checkpoints[index].writers != self._writer.ids]:
             raise passing_failure(f"shard {lost[0]} has been taken over")
 
-    def _offsets_to_report(self, final: bool) -> GroupOffsets | None:
-        if not final and time.monotonic() - self._reported_at < _LAG_REPORT_SECONDS:
-            return None
-        self._reported_offsets, self._reported_at = self._offsets, time.monotonic()
-        return GroupOffsets(self._offsets, self._reader.group_metadata)
-
     def _commit_time(self) -> float:
-        if self._has_changes:
-            interval = self._settings.worker.commit_interval_ms / 1000
-            return self._committed_at + (
-                max(interval, _BACKLOG_COMMIT_SECONDS) if self._assembler.has_backlog else interval
-            )
-        return self._reported_at + _LAG_REPORT_SECONDS if self._offsets != self._reported_offsets else math.inf
-
-    def _is_commit_due(self) -> bool:
-        return time.monotonic() >= self._commit_time() or self._pipeline.needs_checkpoint
+        return self._policy.due_at(
+            has_backlog=self._assembler.has_backlog, is_memory_full=self._pipeline.needs_checkpoint
+        )
 
     def _time_to_wait(self) -> float:
         is_waiting = any(shard_input.is_waiting for shard_input in self.inputs.values())
@@ -250,13 +254,6 @@ class Task:
         keys, values = [alert.key for alert in fresh], [alert.value for alert in fresh]
         self._writer.send_keyed(self._names.drift, pa.array(keys, pa.binary()), pa.array(values, pa.binary()))
         self._alerts += fresh
-
-    def _forget(self, shard: int, ids: list[str]) -> None:
-        erased = self._pipeline.forget(shard, ids, time.time_ns() // 1_000_000)
-        self._alerts, self._committed_alerts = [], []
-        self._recent_alerts.clear()
-        self._nudges = Nudges()
-        log.info("forgetting users", extra={"shard": shard, "asked": len(ids), "erased": erased})
 
     def _note_activity(self, part: int | None = None) -> None:
         self._active_at[part] = time.monotonic()

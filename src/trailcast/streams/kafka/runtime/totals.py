@@ -8,7 +8,7 @@ import numpy as np
 from trailcast.kernels.arrays import Ints
 from trailcast.schemas.events import Decoded
 from trailcast.schemas.metrics import Totals
-from trailcast.sessions.placement import DISPOSITIONS, DROPS, IN_ORDER, LATE
+from trailcast.sessions.batches import DISPOSITIONS, DROPS, IN_ORDER, LATE
 
 
 def add_dispositions(totals: Mapping[int, Totals], shards: Ints, dispositions: Ints) -> None:

@@ -1,14 +1,13 @@
-"""The Faust app: group membership, the agent that processes fetches, and timers.
+"""The Faust app, as a member of the workers' group. `topology.py` gives it its agents and timers.
 
-All that reaches inside Faust is here. Its own fetching, offsets, producer and tables stay off, since they lose and
-repeat events and cost far more than the model (docs/exactness.md).
+All that reaches inside Faust or aiokafka is here. Faust's own fetching, offsets, producer and tables stay off, since
+they lose and repeat events and cost far more than the model (docs/exactness.md).
 """
 
 import asyncio
 import contextlib
 import logging
-import weakref
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +16,7 @@ from aiokafka import AIOKafkaConsumer, errors
 from aiokafka.abc import AbstractTokenProvider
 from faust.app.base import BootStrategy
 from faust.auth import OAuthCredentials, SASLCredentials, SSLCredentials
-from faust.types import TP, StreamT
+from faust.types import TP
 from faust.types.auth import CredentialsT
 from mode.threads import WorkerThread
 
@@ -27,7 +26,6 @@ from trailcast.errors import TrailcastError
 from trailcast.streams.kafka.admin.topics import KafkaNames
 from trailcast.streams.kafka.client.options import off_loop, tls_context
 from trailcast.streams.kafka.client.tokens import token_source
-from trailcast.streams.kafka.runtime.task import Task
 
 _HEARTBEAT_SECONDS = 0.5  # workers learn of a rebalance from their heartbeat
 _NEVER_SECONDS = 1e9
@@ -63,7 +61,7 @@ class _DaemonThread(WorkerThread):
         super().start()
 
 
-class App(faust.App):
+class GroupMember(faust.App):
     """The group subscribes to the inbox alone: whoever is assigned partition n of it owns shard n."""
 
     BootStrategy = _Services
@@ -96,18 +94,6 @@ class App(faust.App):
         self._starting: asyncio.Task[None] | None = None
         self._current: Assignment | None = None
         self._is_assigned = asyncio.Event()
-        self._fetches = self.channel()
-        self.agent(self._fetches, name="process_fetches")(process_fetches)
-
-    async def deliver(self, task: Task) -> None:
-        """Have the agent process what has been fetched."""
-        done = self.loop.create_future()
-        # Faust keeps its last item, which would keep a discarded model in memory beside the new one.
-        await self._fetches.put((weakref.proxy(task), done))  # type: ignore[arg-type]
-        await done
-
-    def every(self, seconds: float, action: Callable[[], Awaitable[None]]) -> None:
-        self.timer(seconds, traced=False)(action)
 
     async def join(self) -> None:
         """Join the group; or join it again, to learn for certain which shards are ours."""
@@ -222,13 +208,3 @@ def _credentials(settings: KafkaSettings) -> CredentialsT | None:
             username=settings.username, password=password, mechanism=settings.sasl_mechanism, ssl_context=context
         )
     return SSLCredentials(context) if context else None
-
-
-async def process_fetches(fetches: StreamT[Any]) -> None:
-    """The agent. One item is all that a task has fetched, and a failure goes back to that task."""
-    async for task, done in fetches:
-        if not done.cancelled():
-            try:
-                done.set_result(task.process())
-            except Exception as error:
-                done.set_exception(error)

@@ -4,25 +4,31 @@ import numpy as np
 
 from trailcast.kernels.arrays import Ints, Records
 from trailcast.kernels.compiling import compiled
-from trailcast.models.markov.predictor import TopK
+from trailcast.models.component import Batch, Component, TopK
+from trailcast.models.site import Site
 from trailcast.models.trail import Steps
 
 _SCORED, _HITS, _FIRST_ORDER_HITS = range(3)
 _RECENT_STEPS = 20_000
 
 
-class Accuracy:
+class Accuracy(Component):
     """Since the process began, and of late; for the predictor, and for a first-order model as the baseline."""
 
-    def __init__(self) -> None:
+    name = "accuracy"
+    user_state = np.dtype([("guess", "i8"), ("first_order_guess", "i8")])
+    """The first choices of the visitor's last prediction."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
         self._totals = np.zeros(3, np.int64)
         self._recent = np.zeros(3)
 
-    def score(self, visitors: Records, slots: Ints, steps: Steps, top_k: TopK) -> None:
-        batch = np.zeros(3, np.int64)
-        _score(visitors, slots, steps, top_k, batch)
-        self._totals += batch
-        self._recent = self._recent * np.exp(-batch[_SCORED] / _RECENT_STEPS) + batch
+    def step(self, batch: Batch, users: Records) -> None:
+        sums = np.zeros(3, np.int64)
+        _score(users, batch.clicks.user, batch.steps, batch.top_k, sums)
+        self._totals += sums
+        self._recent = self._recent * np.exp(-sums[_SCORED] / _RECENT_STEPS) + sums
 
     def statistics(self) -> dict[str, float]:
         overall, recent = (sums / max(sums[_SCORED], 1) for sums in (self._totals, self._recent))
@@ -38,7 +44,7 @@ class Accuracy:
 @compiled
 def _score(visitors: Records, slots: Ints, steps: Steps, top_k: TopK, sums: Ints) -> None:
     for event, slot in enumerate(slots):
-        visit = visitors[slot].visit
+        visit = visitors[slot]
         if steps.moved[event] and steps.before[event].length > 0:
             sums[_SCORED] += 1
             sums[_HITS] += visit.guess == steps.after[event].history[0]

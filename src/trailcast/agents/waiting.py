@@ -1,0 +1,31 @@
+"""Two ways to tie the life of some asynchronous work to something else."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+
+async def until(event: asyncio.Event, work: Awaitable[Any]) -> bool:
+    """Do the work, unless the event comes first. True if it was done."""
+    working, waiting = asyncio.ensure_future(work), asyncio.ensure_future(event.wait())
+    try:
+        if not event.is_set():
+            await asyncio.wait([working, waiting], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        waiting.cancel()
+        await asyncio.wait([working, waiting])
+    if not working.cancelled():
+        working.result()
+    return not working.cancelled()
+
+
+@asynccontextmanager
+async def background(*duties: Coroutine[Any, Any, Any]) -> AsyncIterator[None]:
+    """Run these for as long as the block does. If one fails, so does the block."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(duty) for duty in duties]
+        yield
+        for task in tasks:
+            task.cancel()

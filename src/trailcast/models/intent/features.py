@@ -1,0 +1,42 @@
+"""The features of the intent regressions: pairs of facts about a session, hashed into a fixed number of buckets."""
+
+import numpy as np
+
+from trailcast.kernels.arrays import Record, Records
+from trailcast.kernels.compiling import inner
+from trailcast.kernels.keys import combine
+from trailcast.kernels.lanes import occurrences
+from trailcast.models.trail import COMMUNITY, FIRST_EXPLICIT, MAX_CONTEXTS
+
+FEATURES = 12
+BUCKETS = 2**16
+"""More would make fewer features share a weight, and take more room in each checkpoint."""
+
+
+@inner
+def hash_features(trail: Record, behaviour: int, buckets: Records) -> None:
+    """A feature's place in the list is its name in the hash, and so in the stored weights: add new ones at the end."""
+    action = trail.history[0] if trail.length > 0 else 0
+    previous = trail.history[1] if trail.length > 1 else 0
+    stage = trail.length if trail.length < 4 else np.int64(2 * np.log2(np.float32(trail.length)))
+    pause = np.int64(np.log2(trail.pause + np.float32(2)))
+    repeats = min(occurrences(trail.history, action), 4)
+    explicit = 0
+    for context in range(FIRST_EXPLICIT, MAX_CONTEXTS):
+        explicit ^= trail.contexts[context]
+    pairs = (
+        (0, 0),
+        (action, 0),
+        (action, previous),
+        (action, min(trail.length, 3)),
+        (stage, 0),
+        (trail.topic, np.int64(behaviour)),
+        (np.int64(trail.behaviours), np.int64(behaviour)),
+        (trail.contexts[COMMUNITY], min(trail.length, 3)),
+        (explicit, 0),
+        (pause, 0),
+        (repeats, np.int64(action == previous)),
+        (previous, 0),
+    )
+    for feature in range(FEATURES):
+        buckets[feature] = (combine(combine(pairs[feature][0], feature), pairs[feature][1]) >> 8) % BUCKETS

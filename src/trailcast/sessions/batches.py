@@ -1,0 +1,69 @@
+"""What placing events in their sessions is given, and what it gives back."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trailcast.kernels.arrays import Flags, Floats, Ints, Keys, Records
+from trailcast.models.trail import Steps
+
+HOUR = 3_600_000
+
+DISPOSITIONS = 4
+IN_ORDER, LATE, DUPLICATE, FORGOTTEN = range(DISPOSITIONS)
+DROPS = {"duplicate": DUPLICATE, "forgotten": FORGOTTEN}
+KEPT, REPAIRS = range(2)
+
+
+class Arrivals(NamedTuple):
+    """A batch of events, with keys in place of text."""
+
+    shard: Ints
+    slot: Ints
+    """The index of the visitor's row in memory."""
+    visitor: Keys
+    user: Keys
+    named: Keys
+    """The session's id, where the event gives one."""
+    event_id: Keys
+    time: Ints
+    stated_time: Ints
+    action: Keys
+    topic: Keys
+    behaviour: NDArray[np.uint8]
+    navigation: Flags
+    from_url: Flags
+    explicit: Keys
+    """A row for each explicit context."""
+
+
+class SessionRules(NamedTuple):
+    gap: int
+    lifetime: int
+    now: int
+    forgotten: Records
+    """A table of the ids that were erased from each shard, and when."""
+    clocks: Records
+
+
+class Placed(NamedTuple):
+    """The events that were kept."""
+
+    row: Ints
+    time: Ints
+    """The event's time, put right if it was absurd."""
+    session: Keys
+    clock: Ints
+    """The time that the shard's stream had reached."""
+    started: Ints
+    pause: Floats
+    position: Ints
+    teaches: Flags
+    steps: Steps
+    repairs: Records
+    """Changes to the first-order counts that put a straggler in its place."""
+    dispositions: Ints
+    """What became of each event, kept or not."""
+    tallies: Ints
+    """How many events have been `KEPT`, and how many `REPAIRS` made."""

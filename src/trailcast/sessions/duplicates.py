@@ -1,0 +1,35 @@
+"""Drops an event that repeats one of its visitor's latest. Each is known by a fingerprint, kept in a small ring."""
+
+import numpy as np
+
+from trailcast.kernels.arrays import Key, Record
+from trailcast.kernels.compiling import inner
+from trailcast.kernels.keys import combine
+from trailcast.kernels.lanes import occurrences
+from trailcast.sessions.batches import Arrivals
+from trailcast.sessions.visitor import FINGERPRINTS
+
+_LATE_FINGERPRINTS = 8
+
+
+@inner
+def fingerprint_of(arrivals: Arrivals, row: int) -> Key:
+    """An id alone would not do, since trackers give one id to several events."""
+    event = combine(arrivals.event_id[row], arrivals.action[row])
+    return combine(combine(event, arrivals.stated_time[row]), np.int64(arrivals.behaviour[row]))
+
+
+@inner
+def is_duplicate(visit: Record, fingerprint: Key) -> bool:
+    return bool(occurrences(visit.fingerprints, fingerprint) > 0)
+
+
+@inner
+def remember(visit: Record, fingerprint: Key, is_late: bool) -> None:
+    """Late events have their own part of the ring, or a long resend would push out the events that it repeats."""
+    if is_late:
+        visit.fingerprints[FINGERPRINTS - 1 - visit.late_events % _LATE_FINGERPRINTS] = fingerprint
+        visit.late_events += 1
+    else:
+        visit.fingerprints[visit.events % (FINGERPRINTS - _LATE_FINGERPRINTS)] = fingerprint
+        visit.events += 1

@@ -1,0 +1,53 @@
+"""Decides whose state an event belongs to, and keeps out those who were forgotten or have long been idle.
+
+A device belongs to the first known user seen on it. Any other known user on it is a guest, with a row of their own.
+"""
+
+import numpy as np
+
+from trailcast.kernels.arrays import Flags, Ints, Keys, Record, Records
+from trailcast.kernels.compiling import compiled, inner
+from trailcast.kernels.hash_table import HashTable, claim, find
+from trailcast.kernels.keys import combine
+from trailcast.sessions.batches import Arrivals
+
+_MARKER = np.dtype([("key", "i8"), ("shard", "i8"), ("time", "i8")])
+
+
+@compiled
+def find_guests(visits: Records, slots: Ints, user_keys: Keys, is_guest: Flags) -> None:
+    """Give each device that has no owner its first known user, and flag the events of any other."""
+    for event, user in enumerate(user_keys):
+        visit = visits[slots[event]]
+        if visit.owner == 0:
+            visit.owner = user
+        is_guest[event] = user != 0 and user != visit.owner
+
+
+def new_markers() -> HashTable:
+    """The ids that have been erased from each shard, with the time up to which their events are dropped."""
+    return HashTable(_MARKER)
+
+
+@compiled
+def mark_forgotten(markers: Records, used: Ints, shard: int, keys: Keys, times: Ints) -> None:
+    for index, key in enumerate(keys):
+        marker = markers[claim(markers, used, combine(key, shard))]
+        marker.shard, marker.time = shard, times[index]
+
+
+@inner
+def is_forgotten(markers: Records, arrivals: Arrivals, row: int) -> bool:
+    user = markers[find(markers, combine(arrivals.user[row], arrivals.shard[row]))]
+    device = markers[find(markers, combine(arrivals.visitor[row], arrivals.shard[row]))]
+    time = arrivals.time[row]
+    return bool((user.key != 0 and time <= user.time) or (device.key != 0 and time <= device.time))
+
+
+@inner
+def expire(visit: Record, words: Ints) -> None:
+    """Blank a visitor's whole row, given as words, but for the device's owner."""
+    owner = visit.owner
+    for index in range(len(words)):
+        words[index] = 0
+    visit.owner = owner
