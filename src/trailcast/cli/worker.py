@@ -1,6 +1,7 @@
 """`trailcast worker`."""
 
 import asyncio
+import faulthandler
 import gc
 import logging
 import os
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_EXIT_SECONDS = 10
 
 
 @click.command()
@@ -38,8 +40,12 @@ def worker(broker: str | None, state: Path, port: int | None, start_from: str | 
 
     settings = load_settings(config, kafka={"broker": broker}, http={"port": port}, worker={"start_from": start_from})
     log_as_json(settings.worker.log_level)
-    with StateFolder(state) as folder:
-        asyncio.run(_serve(Worker(settings, ensure_topics(settings.kafka), folder)))
+    try:
+        with StateFolder(state) as folder:
+            asyncio.run(_serve(Worker(settings, ensure_topics(settings.kafka), folder)))
+    finally:
+        # Python waits for its threads at exit, and one that is stuck in librdkafka would keep a restart from coming.
+        faulthandler.dump_traceback_later(_EXIT_SECONDS, exit=True)
 
 
 async def _serve(worker: "Worker") -> None:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from trailcast.config.kafka import KafkaSettings
 from trailcast.errors import TrailcastError
-from trailcast.streams.kafka.client.errors import TroubleLog
+from trailcast.streams.kafka.client.errors import TroubleLog, passing_failure
 from trailcast.streams.kafka.client.tokens import token_source
 
 Result = TypeVar("Result")
@@ -21,6 +21,7 @@ for _name in ("kafka", "librdkafka"):
 logging.getLogger("kafka").addHandler(logging.NullHandler())
 logging.getLogger("librdkafka").addHandler(TroubleLog())
 
+STUCK_SECONDS = 10.0
 _METADATA_AGE_MS = 2000  # a frozen broker never says that it no longer leads, so only asking the others shows it
 _THREADS = ThreadPoolExecutor(256, "trailcast-kafka")  # started on demand, so that no call waits for another
 
@@ -28,6 +29,15 @@ _THREADS = ThreadPoolExecutor(256, "trailcast-kafka")  # started on demand, so t
 def off_loop(call: Callable[..., Result], *arguments: Any) -> "asyncio.Future[Result]":
     """Make a blocking call in a thread. It cannot be interrupted, so give it a short timeout."""
     return asyncio.get_running_loop().run_in_executor(_THREADS, call, *arguments)
+
+
+async def unless_stuck(answer: "asyncio.Future[Result]", what: str) -> Result:
+    """Wait for a call that should end within a second or two. If it does not, its client must be left behind."""
+    try:
+        return await asyncio.wait_for(answer, STUCK_SECONDS)
+    except TimeoutError:
+        logging.getLogger(__name__).warning("abandoning a Kafka client", extra={"call": what})
+        raise passing_failure(f"a Kafka client did not return from {what}") from None
 
 
 def librdkafka_options(settings: KafkaSettings) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from trailcast.config import Settings
 from trailcast.errors import TrailcastError
 from trailcast.streams.kafka.admin.topics import MAX_BATCH_BYTES
 from trailcast.streams.kafka.client.errors import explain_refusal, passing_failure
-from trailcast.streams.kafka.client.options import librdkafka_options, off_loop
+from trailcast.streams.kafka.client.options import librdkafka_options, off_loop, unless_stuck
 
 Result = TypeVar("Result")
 
@@ -201,7 +201,7 @@ def _ungarbled() -> Iterator[None]:
 
 async def _call(call: Callable[[float], Result]) -> Result:
     with _ungarbled():
-        return await off_loop(call, _CALL_SECONDS)
+        return await unless_stuck(off_loop(call, _CALL_SECONDS), getattr(call, "func", call).__name__)
 
 
 async def _until_answered(call: Callable[[float], None]) -> None:

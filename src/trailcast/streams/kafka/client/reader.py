@@ -18,7 +18,7 @@ from trailcast.errors import TrailcastError
 from trailcast.streams.kafka.admin.topics import KafkaNames
 from trailcast.streams.kafka.client.cluster import LATEST, Cluster
 from trailcast.streams.kafka.client.errors import explain_refusal
-from trailcast.streams.kafka.client.options import librdkafka_options, off_loop
+from trailcast.streams.kafka.client.options import librdkafka_options, off_loop, unless_stuck
 from trailcast.streams.kafka.client.records import offset_of
 
 _RECORDS_AT_ONCE = 8192
@@ -93,8 +93,9 @@ class Reader:
         self._watching.cancel()
         if self._waiting:
             with contextlib.suppress(KafkaException):
-                await self._waiting
-        await off_loop(self._consumer.close)
+                await unless_stuck(self._waiting, "poll")
+        with contextlib.suppress(KafkaException):
+            await unless_stuck(off_loop(self._consumer.close), "close")
 
     @property
     def group_metadata(self) -> object:
