@@ -2,7 +2,16 @@ from pathlib import Path
 
 import pytest
 
+from trailcast.config import Settings
+from trailcast.streams.local import LocalRun
+
 pytest_plugins = ["tests.kafka_support"]
+
+
+@pytest.fixture
+def run(tmp_path):
+    with LocalRun(Settings(), tmp_path / "state") as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -102,13 +102,13 @@ def test_a_very_late_event_is_answered_and_counted_but_teaches_nothing(run):
 @pytest.mark.parametrize("leap", [CENTURY, 200 * DAY, 5 * HOUR])
 def test_a_time_far_in_the_future_ends_no_session_and_expires_nothing(run, leap):
     feed(run, crowd())
-    traffic = run.model.graph().traffic.sum()
+    traffic = run.model.site.graph().traffic.sum()
     records = [click("u", "a", MINUTE), click("v", "a", MINUTE), click("u", "odd", leap)]
     u, v, _, u_again, v_again = sessions(run, [*records, click("u", "b", 2 * MINUTE), click("v", "b", 2 * MINUTE)])
     assert (u, v) == (u_again, v_again)
     run.save()
     assert len(list(run.store.items("users"))) == 22
-    assert run.model.graph().traffic.sum() > traffic
+    assert run.model.site.graph().traffic.sum() > traffic
 
 
 def test_a_scroll_is_answered_but_is_no_step(run):

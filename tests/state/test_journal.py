@@ -180,7 +180,7 @@ def test_a_new_worker_takes_the_weights_that_have_learned_most_and_counts_all_ev
         step(quiet, path(cy, "ab"), 2)
         save(quiet, stores)
         fresh = worker_on(0, stores).model
-    assert fresh.predictor.checkpoint()["steps_seen"] == busy.model.next_action.checkpoint()["steps_seen"] == 39
+    assert fresh.next_action.checkpoint()["steps_seen"] == busy.model.next_action.checkpoint()["steps_seen"] == 39
     assert fresh.events == quiet.model.events == 42
 
 

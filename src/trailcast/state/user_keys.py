@@ -14,9 +14,9 @@ PREFIX = b"\xfe"
 USER_KEY = np.dtype(
     [
         ("prefix", "u1"),
-        ("kafka_hash", ">i4"),  # of the device's id, which gives its shard for any number of shards
-        ("device", ">i8"),
-        ("guest", ">i8"),  # a known user who is not the device's owner, or 0
+        ("kafka_hash", "<i4"),  # of the device's id, which gives its shard for any number of shards
+        ("device", "<i8"),
+        ("guest", "<i8"),  # a known user who is not the device's owner, or 0
     ]
 )
 
@@ -47,4 +47,4 @@ def from_bytes(keys: Sequence[bytes]) -> Records:
 
 def device_of(key: bytes) -> int:
     """The `device` of one key, at less cost than `from_bytes`."""
-    return int.from_bytes(key[5:13], signed=True)
+    return int.from_bytes(key[5:13], "little", signed=True)
