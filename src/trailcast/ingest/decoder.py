@@ -1,4 +1,4 @@
-"""From records to clean events: sort by format, take each format's fields as columns, and clean those."""
+"""Turns records into clean events: groups them by format, reads each format's fields as columns, and cleans those."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -31,8 +31,10 @@ _DASH = pa.scalar("-")
 
 
 class Decoder:
-    """`id_key` keys the hash of ids that come from IP addresses. Without one, and without `input.id_secret`, they
-    differ from those of any other decoder.
+    """Decodes batches of records into events, and accounts for those that are rejected or dropped.
+
+    `id_key` keys the hash that turns an IP address into an id. With neither it nor `input.id_secret`, a random key is
+    used, so those ids differ from any other decoder's.
 
     >>> decoded = Decoder(InputSettings()).decode([b'{"user_id": 7, "action": "home"}', None], FileOrigin("a", [1, 2]))
     >>> decoded.events.select(["visitor", "action"]).to_pylist(), decoded.rejects
@@ -50,7 +52,7 @@ class Decoder:
         self._last_file_time = 0
 
     def decode(self, values: Sequence[bytes | None] | pa.BinaryArray, origin: Origin) -> Decoded:
-        """Never raises on bad data. Events keep the order of their records."""
+        """Decode records into events, in the same order. Bad data is rejected, and never raises."""
         records = values if isinstance(values, pa.Array) else pa.array(values, pa.binary())
         return self._decoded(*self._detector(origin.name).sort(records), origin)
 
@@ -68,6 +70,7 @@ class Decoder:
         return self._decoded([], unread, origin)
 
     def _decoded(self, groups: list[Group], unread: list[Unread], origin: Origin) -> Decoded:
+        """Clean each group, merge their events back into the order of the records, and list what was left out."""
         rejected_from, dropped_from = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
         batches, places = [], []
         for group in groups:
@@ -117,7 +120,7 @@ class Decoder:
         return pa.concat_batches(batches).take(np.concatenate(places).argsort()) if batches else self.no_events
 
     def _with_times_carried_on(self, events: Events) -> Events:
-        """An event in a file that has no time takes that of the one before it, and so keeps its place."""
+        """Give each event that has no time the time of the one before it, so that sorting keeps it in place."""
         times: Times = events["timestamp"].to_numpy()
         if len(times) and times.min() == NO_TIME:
             times = np.concatenate([[self._last_file_time], times])
@@ -130,6 +133,7 @@ class Decoder:
 
 
 def _derived_ids(places: NDArray[np.int64], origin: Origin) -> pa.Array:
+    """Make event ids from where the records lie in their topic or file, so that a second reading repeats them."""
     records, parts = np.divmod(places, PARTS)
     numbers = (_as_text(np.asarray(column, np.int64)[records]) for column in origin.positions)
     ids = pc.binary_join_element_wise(pa.scalar(origin.id_prefix, pa.string()), *numbers, _DASH)

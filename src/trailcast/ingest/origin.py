@@ -1,4 +1,4 @@
-"""Where some records came from. It names them in the rejected output, and gives ids to events that have none."""
+"""Where a batch of records came from. This identifies rejected records, and gives ids to events that have none."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Numbers: TypeAlias = Sequence[int] | NDArray[np.int64]
-"""One for each record."""
+"""One number for each record of a batch."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class FileOrigin:
     path: str
     lines: Sequence[int]
     identity: str = ""
-    """What tells this file from others in derived ids. By default, its path."""
+    """The text that distinguishes this file from others in derived event ids. If empty, the path is used."""
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""The record that stands for a bad one in the rejected output."""
+"""Builds the entries of the rejected output, by default with personal details removed."""
 
 import re
 from itertools import islice
@@ -26,7 +26,7 @@ _LOOKS_PERSONAL = re.compile(f"[/?]|{_ADDRESS.pattern}")  # a link may be privat
 
 
 def rejected_record(reason: str, source: dict[str, str | int], record: Any, redact: bool) -> bytes:
-    """`record` is the original: its bytes, a table's row, or None.
+    """Encode one entry of the rejected output. `record` is the original: its bytes, a table's row, or None.
 
     >>> rejected_record("why", {"file": "a", "line": 2}, b'{"user_id": "ann", "action": 3}', redact=True)
     b'{"reason":"why","source":{"file":"a","line":2},"record":{"user_id":"[removed]","action":3},"version":1}'
@@ -38,12 +38,12 @@ def rejected_record(reason: str, source: dict[str, str | int], record: Any, reda
 
 
 def quoted(value: str) -> str:
-    """A value as a reason may show it."""
+    """Quote a value for a rejection's reason, masked if it is long or looks like an email or IP address."""
     return repr(shape_of(value) if len(value) > 60 or _ADDRESS.search(value) else value)
 
 
 def shape_of(text: str) -> str:
-    """Text with its punctuation alone left, which is usually enough to see what is wrong with it.
+    """Mask letters and digits but keep punctuation, which is usually enough to see what is wrong with the text.
 
     >>> shape_of('{"ip": 10.0.0.7')
     '{"xx": 00.0.0.0'

@@ -47,8 +47,11 @@ Verdict: TypeAlias = Reject | Drop
 
 
 class Verdicts:
-    """The verdict on each row of a batch. The first one stands, except that a drop overrules a reject: nobody
-    needs to hear of the faults of a bot's events, and a refusal of consent covers the rejected output too."""
+    """Collects the reason, if any, for which each row of a batch is rejected or dropped.
+
+    A row's first verdict stands, except that a drop overrules a reject: nobody needs to hear of the faults of a bot's
+    events, and a refusal of consent covers the rejected output too.
+    """
 
     def __init__(self, rows: int) -> None:
         self.rows = rows

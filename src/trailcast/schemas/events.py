@@ -56,15 +56,15 @@ def event_schema(contexts: Sequence[str]) -> pa.Schema:
 
 @dataclass(frozen=True)
 class Decoded:
-    """What became of some input records. Each event is in exactly one of the three."""
+    """The result of decoding some records. Each event is accepted, rejected or dropped."""
 
     events: Events
     rejected: list[bytes]
     """Records for the rejected output, as JSON."""
     rejected_from: ByReason
-    """The same, by a short reason from a fixed set: the record that each was in."""
+    """For each kind of rejection, the index of the input record behind each rejected event."""
     dropped_from: ByReason
-    """Likewise, the events that were left out on purpose."""
+    """For each reason to leave an event out on purpose, the index of the input record behind each such event."""
 
     @property
     def rejects(self) -> Counter[str]:

@@ -1,4 +1,4 @@
-"""What a look at the model, or at one visitor, gives."""
+"""The answers to queries about the model, or about one visitor."""
 
 from typing import NotRequired, TypedDict
 

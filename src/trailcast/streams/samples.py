@@ -43,7 +43,7 @@ def _one_by_one(chunk: Chunk) -> Iterator[tuple[int, Chunk]]:
 
 
 def topic_samples(topic: str, settings: Settings) -> Iterator[Sample]:
-    """Joins no group and commits nothing."""
+    """Yield a topic's records, each decoded alone, without joining a consumer group or committing offsets."""
     from kafka import TopicPartition
 
     from trailcast.streams.kafka.admin.connection import explained

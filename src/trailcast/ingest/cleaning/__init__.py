@@ -24,7 +24,8 @@ class Cleaner:
         self._circumstances = CircumstanceReader(settings)
 
     def clean(self, fields: Fields) -> dict[str, Any]:
-        """The columns of `event_schema` that the records fill, for all rows. Verdicts are left in `fields`."""
+        """Return the columns of `event_schema` that the records fill. They cover every row: those to be rejected or
+        dropped are only marked, in `fields.verdicts`."""
         if (reasons := fields.text("rejected", limit=4 * MAX_NAME_BYTES, strict=False)) is not None:
             Distinct(reasons, lambda text: text and Reject("rejected_by_sender", text)).reject_in(fields.verdicts)
         agents = fields.text("user_agent", NO_VALUE, MAX_NAME_BYTES, strict=False)

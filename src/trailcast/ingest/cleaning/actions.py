@@ -60,13 +60,14 @@ class ActionReader:
         }
 
     def readings(self, step: str) -> tuple[str | None, ...]:
-        """The action and topic of an event with this typed text as its action, then of one with it as its URL."""
+        """Interpret a step that a user typed in two ways: return its action and topic if it is an action's name,
+        followed by its action and topic if it is a URL."""
         name = normalize("NFC", step.strip())
         page, concept_of = self._page(name), self._concept_of or (lambda _: None)
         return name, concept_of(name), page.action, concept_of(page.address) or concept_of(page.action)
 
     def _pages(self, fields: Fields, wanted: Mask) -> tuple[Distinct[Page] | None, Mask]:
-        """The pages of the wanted rows, and which rows have one."""
+        """Return the pages that the wanted rows' URLs give, and a mask of the rows that have one."""
         urls = only(wanted, fields.text("url", NO_VALUE, MAX_RECORD_BYTES, strict=not fields.format.free_form))
         if urls is None:
             return None, np.zeros(fields.rows, bool)
@@ -74,7 +75,7 @@ class ActionReader:
             whole = pc.binary_join_element_wise("http://", hosts, urls, "")
             urls = pc.if_else(pc.and_(hosts.is_valid(), pc.starts_with(urls, "/")), whole, urls)
         if not self._exact_urls:
-            # Queries make nearly every URL distinct, so they go before the rules run.
+            # Query strings are stripped first: they make nearly every URL distinct, and rules run once for each.
             urls = pc.list_element(pc.split_pattern(urls, "?", max_splits=1), 0)
         pages = Distinct(urls, self._page)
         fields.verdicts.give(Drop("asset"), pages.where(lambda page: page.is_asset))

@@ -17,7 +17,10 @@ _FIRST_VISIBLE, _LAST_VISIBLE = b"!~"
 
 
 class Blanks:
-    """Some words, in any of their usual cases. Arrow's `is_in` would hash them all again for each column."""
+    """A set of words that mean "no value", matched as given and in lower, upper and title case.
+
+    The matching is compiled, because Arrow's `is_in` would hash all the words again for each column.
+    """
 
     def __init__(self, words: Iterable[str]) -> None:
         spellings = {spelling for word in words for spelling in (word, word.lower(), word.upper(), word.title())}
@@ -35,7 +38,7 @@ class Blanks:
 
 @compiled
 def _find_blanks(column: Text, words: Text, by_initial: NDArray[np.intp], is_blank: Mask) -> bool:
-    """True if any value may begin or end with white space."""
+    """Mark the empty values and the words in `is_blank`. Return whether any value may need trimming."""
     may_need_trimming = False
     for row in range(len(is_blank)):
         value = column.data[span_of(column, row)]

@@ -18,6 +18,8 @@ _NO_OR_YES = dict.fromkeys(("false", "no", "0", "denied"), False) | dict.fromkey
 
 
 class Fields:
+    """Reads a batch's columns by the name of the field, from the places that its format gives."""
+
     def __init__(self, records: FieldSource, format: Format) -> None:
         self.format = format
         self.rows = len(records)
@@ -33,15 +35,18 @@ class Fields:
         return name in self._found
 
     def columns(self, name: str) -> Iterator[pa.Array]:
-        """A column from each of a field's places that holds anything. Each is made only if it is reached."""
+        """Yield a raw column for each of a field's places that holds anything. Each is built only when it is
+        reached."""
         for place in self._found.get(name, ()):
             yield raw_column(self._records.values(place.path), place, name)
 
     def text(
         self, name: str, blanks: Blanks = EMPTY, limit: int = MAX_ID_BYTES, strict: bool = True
     ) -> pa.Array | None:
-        """A field's first filled place, or None if it is blank throughout. A faulty value rejects its row if
-        `strict`, and is otherwise taken as blank."""
+        """Return each row's value from the first of a field's places that has one, or None if all rows are blank.
+
+        A faulty value rejects its row if `strict`, and is otherwise taken as blank.
+        """
         if name not in self._found:
             return None
         result = None
@@ -60,11 +65,11 @@ class Fields:
         return result
 
     def optional(self, name: str) -> pa.Array | None:
-        """A field that describes the event, and which it can do without."""
+        """Read a field that an event need not have. In a free-form format, a faulty value is taken as blank."""
         return composed(self.text(name, NO_VALUE, MAX_NAME_BYTES, strict=not self.format.free_form))
 
     def says(self, name: str, answer: bool) -> Mask:
-        """Where any of a field's places gives this answer."""
+        """Return a mask of the rows in which any place of a yes-or-no field gives this answer."""
         said = np.zeros(self.rows, bool)
         for column in self.columns(name):
             if column.null_count < self.rows:

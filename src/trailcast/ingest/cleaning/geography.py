@@ -15,7 +15,7 @@ class Location(NamedTuple):
 
 
 def locate_country(name: str | None) -> Location:
-    """From an ISO 3166 code or an English name. Anything else is kept as it is.
+    """Look up a country by its ISO 3166 code or its English name. An unknown name is kept as it is.
 
     >>> locate_country("pl"), locate_country("Switzerland").country
     (Location(country='PL', continent='Europe'), 'CH')
@@ -34,7 +34,7 @@ def _countries() -> dict[str, Location]:
 
 
 class AddressBook:
-    """A database in MaxMind's format."""
+    """Finds the country of an IP address, in a database in MaxMind's format."""
 
     def __init__(self, path: Path) -> None:
         import maxminddb

@@ -1,4 +1,4 @@
-"""Who each event belongs to."""
+"""Reads the ids of each event and its visitor, and hashes the IP addresses that serve as ids."""
 
 import secrets
 from hashlib import blake2b
@@ -25,7 +25,7 @@ _MAY_BE_AN_ADDRESS = r"^\d+\.\d+\.\d+\.\d+$|:.*:"
 
 
 def new_id_key() -> bytes:
-    """A key for `Decoder`. Whoever keeps state keeps this with it, so that an address always gives the same id."""
+    """Make a random key for `Decoder`. Store it with the state, so that an IP address always gives the same id."""
     return secrets.token_bytes(32)
 
 
@@ -68,7 +68,7 @@ class IdReader:
 
 
 def _whole(ids: pa.Array | None) -> pa.Array | None:
-    """A data frame writes 7 as `7.0` in a column that has gaps, and as `7` in one that has none."""
+    """Strip `.0` from numeric ids, since a data frame writes 7 as `7.0` in a column that has gaps."""
     if ids is None or b".0" not in bytes(ids.buffers()[2]):
         return ids
     return pc.replace_substring_regex(ids, r"^(\d+)\.0$", r"\1")

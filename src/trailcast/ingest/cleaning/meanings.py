@@ -49,7 +49,7 @@ class Meanings:
         return Meaning(meaning if meaning in ("page", "screen", "evidence", "ignore") else "step")
 
     def of_behaviour(self, name: str | None) -> int | Reject:
-        """The index of a behaviour, which may also be given by a usual name such as `purchase`."""
+        """Return the index of a behaviour, which may also be given by a common synonym such as `purchase`."""
         if name is None:
             return 0
         loose = loose_name(name)

@@ -15,13 +15,13 @@ from trailcast.ingest.verdicts import Mask, Reject, Verdicts
 TEXT = pa.string()
 NO_TEXT = pa.scalar(None, TEXT)
 CACHE_SIZE = 1 << 15
-"""How many distinct values a rule remembers."""
+"""How many distinct values a rule's cache holds. A larger one reruns the rule less often, and takes more memory."""
 
 T = TypeVar("T")
 
 
 class Distinct(Generic[T]):
-    """A rule's result for each distinct value of a column, so that the rule runs once for each and not for each row."""
+    """Runs a rule once for each distinct value of a column, and spreads the results back over the rows."""
 
     def __init__(self, column: pa.Array, rule: Callable[[Any], T]) -> None:
         encoded = column.dictionary_encode("encode")
@@ -61,6 +61,7 @@ def is_missing(column: pa.Array | None, rows: int) -> Mask:
 
 
 def first_filled(*columns: pa.Array | None) -> pa.Array | None:
+    """Take each row's first value that is not null, like SQL's COALESCE. Return None if no row has one."""
     result = None
     for column in columns:
         if column is not None and column.null_count < len(column):
@@ -71,20 +72,21 @@ def first_filled(*columns: pa.Array | None) -> pa.Array | None:
 
 
 def only(where: Mask, column: pa.Array | None) -> pa.Array | None:
+    """Set the rows outside the mask to null. Return None if the mask selects no row."""
     if column is None or not where.any():
         return None
     return column if where.all() else pc.if_else(pa.array(where), column, NO_TEXT)
 
 
 def composed(column: pa.Array | None) -> pa.Array | None:
-    """One spelling for an accent, which macOS writes as a character of its own."""
+    """Normalise text to NFC, so that an accent matches even where macOS writes it as a character of its own."""
     if column is None or bytes(column.buffers()[2] or b"").isascii():
         return column
     return Distinct(column, lambda text: text and normalize("NFC", text)).text()
 
 
 def faults(column: pa.Array, field: str, limit: int) -> dict[int, Reject]:
-    """The rows that are too long or hold a control character, found on the column's bytes."""
+    """Return a `Reject` for each row that is longer than `limit` bytes, or holds a control character other than tab."""
     _, offset_bytes, data = column.buffers()
     offsets = np.frombuffer(offset_bytes, np.int32, len(column) + 1, column.offset * 4)
     text = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]

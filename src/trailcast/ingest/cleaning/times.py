@@ -32,6 +32,7 @@ _MS_IN_UNIT = {"s": (1000, 1), "ms": (1, 1), "us": (1, 1000), "ns": (1, 1_000_00
 # As milliseconds these would lie after the year 2570, so they are YYYYMMDDhhmmss.
 _PACKED_DATES = range(19_700_101_000000, 21_000_101_000000)
 
+# In a column of up to this many rows, values are parsed one by one rather than grouped by spelling first.
 _FEW = 32
 _ISO = r"2[01]\d\d-(0[1-9]|1[0-2])-([0-2]\d|3[01])[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?"
 _USUAL_SPELLINGS = (r"^\d{12,13}$", r"^\d{1,11}$", r"^\d{15,17}$", rf"^{_ISO}(Z|[+-]\d\d:\d\d)$", rf"^{_ISO}$")
@@ -54,7 +55,7 @@ class TimeReader:
         self._format = settings.time_format
 
     def read(self, fields: Fields, name: str) -> Times:
-        """A field's times, with `NO_TIME` where there is none."""
+        """Return a field's times, with `NO_TIME` where there is none. Only a bad `timestamp` rejects its row."""
         times = np.full(fields.rows, NO_TIME)
         missing = np.ones(fields.rows, bool)
         for column in fields.columns(name):
@@ -87,7 +88,7 @@ class TimeReader:
         return None if typed is None else self._regular(typed)
 
     def _typed(self, column: pa.Array) -> pa.Array | None:
-        """Arrow's reading of a column in which every value is written like the first."""
+        """Cast text to integers or timestamps, or return None unless every value is written like the first."""
         first = column[0].as_py()
         if first and self._format is None:
             with suppress(pa.ArrowInvalid):
@@ -99,7 +100,7 @@ class TimeReader:
         return None
 
     def _regular(self, column: pa.Array) -> Times | None:
-        """The times of a typed column, unless some need a closer look."""
+        """Convert a column of integers or timestamps to milliseconds, or return None if it cannot be done in bulk."""
         is_time = pa.types.is_timestamp(column.type)
         if column.null_count or (self._zone and column.type.tz is None if is_time else self._format):
             return None
@@ -118,7 +119,8 @@ class TimeReader:
         return milliseconds
 
     def parse(self, text: str | None) -> int | Reject:
-        """
+        """Parse one time into milliseconds. A number's unit is inferred from its size, and a blank gives `NO_TIME`.
+
         >>> parse = TimeReader(InputSettings()).parse
         >>> parse("1798761600"), parse("1798761600000123"), parse("2027-01-01 01:00+01:00")
         (1798761600000, 1798761600000, 1798761600000)

@@ -1,4 +1,4 @@
-"""Traffic that is not a person's navigation, or that its person wants left alone."""
+"""Drops bots, requests that are not navigation, and the events of visitors who refused consent."""
 
 import re
 from collections.abc import Callable
@@ -28,7 +28,7 @@ def drop_unwanted(fields: Fields, agents: pa.Array | None, drop_bots: bool) -> N
     methods, statuses = fields.optional("method"), fields.optional("status")
     if statuses is not None:
         give(Drop("failed_request"), Distinct(statuses, _is_failure).where())
-        # A form that was accepted answers with a redirect, and is a step all the same.
+        # A redirected POST is kept as a step, since that is how a server answers a form that it accepts.
         posted = np.False_ if methods is None else Distinct(methods, lambda name: str(name).upper() == "POST").where()
         give(Drop("redirect"), Distinct(statuses, _REDIRECTS.__contains__).where() & ~posted)
     if methods is not None:

@@ -28,12 +28,13 @@ _BARE_HOST = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?/")
 class Page(NamedTuple):
     action: str | None
     address: str | None = None
-    """The host and path before ids were grouped."""
+    """The host and path, before any rule rewrote them or ids were replaced by `:id`."""
     is_asset: bool = False
 
 
 def page_of(url: str | None, settings: InputSettings) -> Page:
-    """
+    """Normalise a URL into an action. By default the query is dropped, and segments that look like ids become `:id`.
+
     >>> page_of("https://Shop.example/product/8841/?ref=mail#top", InputSettings()).action
     'shop.example/product/:id'
     """
@@ -56,7 +57,7 @@ def page_of(url: str | None, settings: InputSettings) -> Page:
 
 
 def _readable(segment: str) -> str:
-    """One spelling for `café` and `caf%C3%A9`."""
+    """Decode a path's segment if that gives printable text, so that `café` and `caf%C3%A9` are one action."""
     decoded = normalize("NFC", unquote(segment))
     return decoded if decoded.isprintable() and not {"/", "\ufffd"} & set(decoded) else segment
 

@@ -1,4 +1,4 @@
-"""A format's fields, taken from some records as columns of text."""
+"""`FieldSource`, which is what a codec provides, and the conversion of its values to columns of text."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -24,17 +24,19 @@ _TEXT, _WHOLE = pa.string(), pa.int64()
 
 
 class FieldSource(Protocol):
+    """A batch of records whose values can be read by key path, one column at a time."""
+
     def __len__(self) -> int: ...
 
     def holds(self, path: KeyPath) -> bool:
         """Whether any record may hold something at a path."""
 
     def values(self, path: KeyPath) -> Values:
-        """What each record has at a path that they hold."""
+        """Return each record's value at a path, or null where it has none. Call this only if `holds(path)`."""
 
 
 class Rows:
-    """Records that come as named columns. Names match whatever their case and punctuation, so `User ID` is
+    """A `FieldSource` over named columns. Names match whatever their case and punctuation, so `User ID` is
     `user_id`, and a warehouse's `context_page_url` is `context.page.url`."""
 
     def __init__(self, columns: Iterable[tuple[str, Values]], count: int) -> None:
@@ -86,7 +88,7 @@ def loose_name(name: str) -> str:
 
 
 def raw_column(values: Values, place: Place, field: str) -> pa.Array:
-    """What a place holds, as text. Times may stay numbers."""
+    """Apply a place's `pick` to its values, and convert them to text. Times may stay integers or timestamps."""
     if (pick := place.pick) is not None:
         if isinstance(values, pa.StringArray):  # such as a type of event, of which there are few
             encoded = values.dictionary_encode("encode")

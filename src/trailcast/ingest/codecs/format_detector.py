@@ -1,7 +1,8 @@
-"""Sorts a batch of records by format.
+"""Detects the format of each record in a batch, and groups the records by format.
 
-A topic nearly always holds one format, so the whole batch is first parsed as the one that was most common last
-time. That parser takes only records which certainly are in its format; the others are examined one by one.
+A topic nearly always holds one format, so the whole batch is first parsed as the likely one. That parser takes only
+records which certainly are in its format; the others are examined one by one. If it refuses most of a batch, the
+commonest JSON format among those records becomes the likely one.
 """
 
 from collections import Counter
@@ -42,10 +43,12 @@ class Group(NamedTuple):
     records: FieldSource
     places: NDArray[np.int64]
     originals: Any
-    """The record behind each row, by index."""
+    """Indexing this by row gives the original record, for the rejected output."""
 
 
 class Unread(NamedTuple):
+    """A record, or one event within a record, that is rejected."""
+
     place: int
     original: Any
     reject: Reject
@@ -56,15 +59,19 @@ class _BatchTooLargeError(ValueError):
 
 
 class _Stray(NamedTuple):
+    """A record that the likely format's parser refused. If it is a line of text, `cells` holds its fields."""
+
     place: int
     original: bytes
     cells: Sequence[str | None] = ()
 
 
 @dataclass
-class _Piles:
+class _Buckets:
+    """The records that were examined one by one, filed by what they turned out to be."""
+
     json: dict[str | None, list[_Stray]] = field(default_factory=dict)
-    """By marker."""
+    """JSON records by their marker key, or under None if they have no marker."""
     snowplow: list[_Stray] = field(default_factory=list)
     access_log: list[_Stray] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
@@ -79,27 +86,29 @@ class FormatDetector:
         self._likely = self._parser_for("action" if "action" in formats.by_marker else None)
 
     def sort(self, values: pa.BinaryArray) -> tuple[list[Group], list[Unread]]:
+        """Return the records grouped by format, and those that could not be read in any format."""
         groups, refused = _parse(self._likely, values, np.arange(0, len(values) * PARTS, PARTS))
         if not refused:
             return groups, []
 
-        piles = _Piles()
+        buckets = _Buckets()
         for record, value in zip(refused, values.take(refused).to_pylist(), strict=True):
-            self._examine(record * PARTS, value, piles)
-        groups.extend(self._groups(piles))
-        if piles.json and len(refused) > len(values) / 2:
-            sizes = Counter({marker: len(pile) for marker, pile in piles.json.items()})
+            self._examine(record * PARTS, value, buckets)
+        groups.extend(self._groups(buckets))
+        if buckets.json and len(refused) > len(values) / 2:
+            sizes = Counter({marker: len(bucket) for marker, bucket in buckets.json.items()})
             self._likely = self._parser_for(sizes.most_common(1)[0][0])
-        return groups, piles.unread
+        return groups, buckets.unread
 
     def _parser_for(self, marker: str | None) -> JsonParser:
-        """A parser of just those records that `_examine_json` would put on this marker's pile."""
+        """Return a parser that takes only the records which `_examine_json` would file under this marker."""
         markers = tuple(self.formats.by_marker)
         if marker is not None:
             return self._parser(self.formats.by_marker[marker], marker, markers[: markers.index(marker)])
         return self._parser(self.formats.unmarked, None, markers + _ENVELOPE_KEYS * self.formats.has_envelopes)
 
-    def _examine(self, place: int, value: bytes | None, piles: _Piles) -> None:
+    def _examine(self, place: int, value: bytes | None, buckets: _Buckets) -> None:
+        """File one record in its format's bucket, or among the unread with the reason."""
         if not value:
             reject = Reject("empty", "the record is a tombstone" if value is None else "the record is empty")
         elif len(value) > MAX_RECORD_BYTES:
@@ -108,28 +117,28 @@ class FormatDetector:
             framed = value[0] == 0  # Confluent's schema registry: a zero, the schema's id, then the payload
             payload = value[_REGISTRY_HEADER_BYTES:] if framed else value.removeprefix(_BOM)
             try:
-                return self._examine_json(place, payload, piles)
+                return self._examine_json(place, payload, buckets)
             except _PARSE_ERRORS as error:
-                if not framed and _examine_line(place, payload, piles):
+                if not framed and _examine_line(place, payload, buckets):
                     return None
                 binary = framed and not payload.startswith(b'{"')
                 reject = _AVRO_OR_PROTOBUF if binary else _unreadable(payload, error)
-        return piles.unread.append(Unread(place, value, reject))
+        return buckets.unread.append(Unread(place, value, reject))
 
-    def _examine_json(self, place: int, payload: bytes, piles: _Piles, outermost: bool = True) -> None:
+    def _examine_json(self, place: int, payload: bytes, buckets: _Buckets, outermost: bool = True) -> None:
         outline = self._outline(payload)
         marker = next((key for key in self.formats.by_marker if getattr(outline, key, _NULL) != _NULL), None)
         if outermost and marker is None and (contents := self._contents(outline)):
             for part, content in enumerate(contents, start=len(contents) > 1):
                 try:
-                    self._examine_json(place + part, content, piles, outermost=False)
+                    self._examine_json(place + part, content, buckets, outermost=False)
                 except _PARSE_ERRORS as error:
-                    piles.unread.append(Unread(place + part, content, _unreadable(content, error)))
+                    buckets.unread.append(Unread(place + part, content, _unreadable(content, error)))
         else:
-            piles.json.setdefault(marker, []).append(_Stray(place, payload))
+            buckets.json.setdefault(marker, []).append(_Stray(place, payload))
 
     def _contents(self, outline: Any) -> list[bytes]:
-        """The events in an array, in a tracker's batch, or under RudderStack's `message`."""
+        """Unwrap the events in an array, in a tracker's batch, or under RudderStack's `message`."""
         if isinstance(outline, list):
             return _batch(outline, b"")
         if self.formats.has_envelopes:
@@ -139,18 +148,18 @@ class FormatDetector:
                 return [message]
         return []
 
-    def _groups(self, piles: _Piles) -> Iterator[Group]:
-        for marker, pile in piles.json.items():
+    def _groups(self, buckets: _Buckets) -> Iterator[Group]:
+        for marker, bucket in buckets.json.items():
             parser = self._parser(self.formats.by_marker[marker] if marker else self.formats.unmarked)
-            groups, refused = _parse(parser, pa.array([stray.original for stray in pile]), _places(pile))
+            groups, refused = _parse(parser, pa.array([stray.original for stray in bucket]), _places(bucket))
             yield from groups
-            for index in refused:  # all are well-formed, or they would not be on a pile
-                place, original, _ = pile[index]
-                piles.unread.append(Unread(place, original, _why_refused(original)))
-        if piles.snowplow:
-            yield _lines(self.formats.snowplow, TSV_COLUMNS, piles.snowplow)
-        if piles.access_log:
-            yield _lines(self.formats.access_log, access_log.COLUMNS, piles.access_log)
+            for index in refused:  # all are well-formed, or they would not be in a bucket
+                place, original, _ = bucket[index]
+                buckets.unread.append(Unread(place, original, _why_refused(original)))
+        if buckets.snowplow:
+            yield _lines(self.formats.snowplow, TSV_COLUMNS, buckets.snowplow)
+        if buckets.access_log:
+            yield _lines(self.formats.access_log, access_log.COLUMNS, buckets.access_log)
 
 
 def _parse(parser: JsonParser, values: pa.BinaryArray, places: NDArray[np.int64]) -> tuple[list[Group], list[int]]:
@@ -169,7 +178,7 @@ def _too_large(payload: bytes) -> Reject:
 
 
 def _batch(items: list[msgspec.Raw], shared_context: bytes) -> list[bytes]:
-    """Each event of a batch, with the batch's own `context` under the event's."""
+    """Return the events of a batch, each with the batch's `context` merged into its own, which takes precedence."""
     if len(items) > MAX_EVENTS_IN_RECORD or len(items) * len(shared_context) > 8 * MAX_RECORD_BYTES:
         raise _BatchTooLargeError
     contents = list(map(bytes, items))
@@ -187,27 +196,28 @@ def _with_context(content: bytes, context: dict[str, Any]) -> bytes:
     return msgspec.json.encode(event | {"context": context | (own if isinstance(own, dict) else {})})
 
 
-def _examine_line(place: int, payload: bytes, piles: _Piles) -> bool:
+def _examine_line(place: int, payload: bytes, buckets: _Buckets) -> bool:
+    """File a line of Snowplow's TSV or of an access log, and return False if it is neither."""
     try:
         line = payload.decode().rstrip("\r\n")
     except UnicodeDecodeError:
         return False
     if line.count("\t") == len(TSV_COLUMNS) - 1:
-        piles.snowplow.append(_Stray(place, payload, line.split("\t")))
+        buckets.snowplow.append(_Stray(place, payload, line.split("\t")))
     elif match := access_log.LINE.match(line):
-        piles.access_log.append(_Stray(place, payload, match.groups()))
+        buckets.access_log.append(_Stray(place, payload, match.groups()))
     else:
         return False
     return True
 
 
-def _lines(format: Format, names: Sequence[str], pile: list[_Stray]) -> Group:
-    columns = zip(names, zip(*(stray.cells for stray in pile), strict=True), strict=True)
-    return Group(format, Rows(columns, len(pile)), _places(pile), [stray.original for stray in pile])
+def _lines(format: Format, names: Sequence[str], bucket: list[_Stray]) -> Group:
+    columns = zip(names, zip(*(stray.cells for stray in bucket), strict=True), strict=True)
+    return Group(format, Rows(columns, len(bucket)), _places(bucket), [stray.original for stray in bucket])
 
 
-def _places(pile: list[_Stray]) -> NDArray[np.int64]:
-    return np.array([stray.place for stray in pile], np.int64)
+def _places(bucket: list[_Stray]) -> NDArray[np.int64]:
+    return np.array([stray.place for stray in bucket], np.int64)
 
 
 def _unreadable(payload: bytes, error: Exception) -> Reject:

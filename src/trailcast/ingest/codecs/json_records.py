@@ -18,7 +18,7 @@ from trailcast.kernels.text import NewText, Text, append, end_row, span_of, text
 
 
 class JsonParser:
-    """Takes records of one format. It refuses any that lack the key `required`, or have one of the keys `absent`."""
+    """Parses records of one format. It refuses any that lack the key `required`, or have one of the keys `absent`."""
 
     def __init__(self, format: Format, required: str | None = None, absent: Sequence[str] = ()) -> None:
         self.format = format
@@ -29,7 +29,7 @@ class JsonParser:
         self._absent = [self._scanner.nodes[key,] for key in absent]
 
     def parse(self, values: pa.BinaryArray) -> tuple["JsonRecords", list[int]]:
-        """The records that it took, and the index of each one that it refused."""
+        """Return the records that were accepted, and the index of each one that was refused."""
         payloads = text_of(values)
         found = self._scanner.scan(payloads)
         is_taken = found.is_sound & (found.spans[self._required, :, END] > 0)
@@ -41,6 +41,8 @@ class JsonParser:
 
 
 class JsonRecords:
+    """A `FieldSource` over scanned JSON. `rows` holds the index in the batch of each accepted record."""
+
     def __init__(self, payloads: Text, found: Found, nodes: dict[KeyPath, int], rows: NDArray[np.int64]) -> None:
         self._payloads, self._found, self.rows = payloads, found, rows
         sizes = found.sizes.tolist()
@@ -51,7 +53,7 @@ class JsonRecords:
         return len(self.rows)
 
     def __getitem__(self, row: int) -> bytes:
-        """The record as it came."""
+        """Return a row's original bytes."""
         return self._payloads.data[span_of(self._payloads, self.rows[row])].tobytes()
 
     def holds(self, path: KeyPath) -> bool:
@@ -87,7 +89,8 @@ def _parsed(value: bytes) -> Any:
 
 @compiled
 def _copy(payloads: Text, rows: NDArray[np.int64], spans: NDArray[np.int32], as_text: bool, to: NewText) -> bool:
-    """False if text is wanted, and a value has none."""
+    """Copy a node's values into a column. With `as_text`, strings are unescaped, and the result is False if any
+    value is neither a string nor a whole number."""
     end = 0
     for index, row in enumerate(rows):
         if spans[row, END]:

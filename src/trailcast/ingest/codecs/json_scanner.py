@@ -1,6 +1,8 @@
-"""Checks JSON records, and finds where each holds the values that are wanted.
+"""Validates JSON records, and finds where each holds the wanted values, without building any Python objects.
 
-A parser would make Python objects of them, which costs about as much as predicting the event.
+A parser would make Python objects of them, which costs about as much as predicting the event. Instead, the wanted key
+paths are compiled into a trie of bytes. One pass over a record checks its grammar with an explicit stack, walks the
+trie with each key, and notes where each wanted value starts and ends.
 """
 
 from collections.abc import Iterable
@@ -25,29 +27,43 @@ START, END = range(2)
 
 
 class Found(NamedTuple):
+    """The result of scanning a batch. Nodes are numbered as in `Scanner.nodes`."""
+
     is_sound: Mask
     """Whether each record is a well-formed object, within the limits."""
     spans: NDArray[np.int32]
-    """By node and record: where in the record its value starts and ends. The end is 0 for none, and for a null."""
+    """`spans[node, record]` is the value's start and end within the record. The end is 0 if it is absent or null."""
     sizes: NDArray[np.int64]
-    """By node: no less than the bytes of all its values."""
+    """For each node, an upper bound on the total bytes of its values, which sizes the column that they are copied
+    to."""
 
 
 class _Trie(NamedTuple):
     steps: NDArray[np.int32]
-    """By state and byte, the next state. A key leads from its object's node, by way of `_KEY_END`, to its own."""
+    """`steps[state, byte]` is the next state. From an object's node, a key's bytes and then `_KEY_END` lead to the
+    node of that key's value."""
     descendants: NDArray[np.int32]
-    """By node: how many of the nodes that follow it lie within it."""
+    """For each node, how many nodes are nested within it. They are numbered directly after it."""
 
 
 class _Scratch(NamedTuple):
     open: NDArray[np.int64]
-    """The objects and arrays around the place that is being read, outermost first."""
+    """The stack of open objects and arrays, outermost first: the node and the closing bracket of each."""
     key: Bytes
+    """A buffer in which to unescape a key."""
 
 
 class Scanner:
-    """Each wanted path, and each path on the way to one, is a *node*."""
+    """Finds the values at some key paths in JSON records. Each wanted path, and each prefix of one, is a *node*.
+
+    >>> import pyarrow as pa
+    >>> from trailcast.kernels.text import text_of
+    >>> scanner, record = Scanner([("page", "url")]), b'{"id": 7, "page": {"url": "/hats"}}'
+    >>> found = scanner.scan(text_of(pa.array([record, b'{"page": '])))
+    >>> start, end = found.spans[scanner.nodes["page", "url"], 0]
+    >>> found.is_sound.tolist(), record[start:end]
+    ([True, False], b'"/hats"')
+    """
 
     def __init__(self, wanted: Iterable[KeyPath]) -> None:
         paths = sorted({path[:depth] for path in wanted for depth in range(len(path) + 1)})
@@ -64,6 +80,7 @@ class Scanner:
 
 
 def _steps_to(nodes: dict[KeyPath, int]) -> NDArray[np.int32]:
+    """Build the trie's table of transitions. The states within keys are numbered after the nodes."""
     keys = {path: path[-1].encode() for path in nodes if path}
     unused = _ROOT + len(nodes)
     steps = np.full((unused + sum(map(len, keys.values())), _KEY_END + 1), _UNWANTED, np.int32)
@@ -87,7 +104,10 @@ def _scan(payloads: Text, trie: _Trie, scratch: _Scratch, found: Found) -> None:
 
 @inner
 def _scan_record(text: Bytes, record: int, trie: _Trie, scratch: _Scratch, found: Found) -> bool:
-    """Each turn reads a key if there is one, the start of a value, and any brackets that close after it."""
+    """Note the spans of one record's wanted values, and return whether it is well-formed.
+
+    Each iteration reads a key if there is one, the start of a value, and any brackets that close after it.
+    """
     at, depth, node, around = 0, 0, _ROOT, scratch.open
     while True:
         if depth > 0:
@@ -116,7 +136,7 @@ def _scan_record(text: Bytes, record: int, trie: _Trie, scratch: _Scratch, found
 
 @inner
 def _member(text: Bytes, at: int, parent: int, closer: int, trie: _Trie, key: Bytes) -> tuple[int, int]:
-    """Where the next value of an object or array is, and its node."""
+    """Read the next member's key, unless in an array, and return the position and the node of its value."""
     if closer == _ARRAY_END:
         return at, _UNWANTED
     start = skip_space(text, at)
@@ -134,7 +154,7 @@ def _member(text: Bytes, at: int, parent: int, closer: int, trie: _Trie, key: By
 
 @inner
 def _note_start(found: Found, trie: _Trie, node: int, record: int, at: int) -> None:
-    if node != _UNWANTED and found.spans[node, record, END]:  # a key that comes again replaces all that it held
+    if node != _UNWANTED and found.spans[node, record, END]:  # a repeated key replaces its earlier value
         for within in range(node, node + trie.descendants[node] + 1):
             found.spans[within, record, END] = 0
     found.spans[node, record, START] = at

@@ -11,7 +11,7 @@ from trailcast.kernels.byte_vectors import STRIDE, copy_bytes, count_plain
 from trailcast.kernels.compiling import inner
 
 MALFORMED = 2**30
-"""A place past the end of any record. Whatever is read from there is malformed too."""
+"""The position that signals an error. It lies past the end of any record, so reading on from it fails too."""
 QUOTE, _BACKSLASH, _SPACE, _MINUS, _PLUS, _POINT, _ZERO, _E, _U = b'"\\ -+.0eu'
 _TRUE, _FALSE, _NULL = (np.frombuffer(word, np.uint8) for word in (b"true", b"false", b"null"))
 _LOWER_CASE = 0x20
@@ -32,7 +32,7 @@ _IS_PLAIN = _by_byte(bytes([*range(_SPACE), QUOTE, _BACKSLASH]), bytes(_SPACE + 
 
 @inner
 def byte_at(text: Bytes, at: int) -> int:
-    """0 past the end, which no token may hold."""
+    """Return the byte at a position. Past the end it is 0, which no token may hold, so callers need no bounds check."""
     return int(np.int64(text[np.uint64(at)])) if at < len(text) else 0
 
 
@@ -45,7 +45,7 @@ def skip_space(text: Bytes, at: int) -> int:
 
 @inner
 def end_of_plain(text: Bytes, at: int) -> int:
-    """Within a string: the next byte that does not stand for itself."""
+    """Return the position of the next quote, backslash or control character within a string."""
     while at + STRIDE <= len(text):
         count = count_plain(text, at)
         at += count
@@ -87,14 +87,17 @@ def is_null(text: Bytes, at: int) -> bool:
 
 @inner
 def is_whole_number(token: Bytes) -> bool:
-    """Whether a sound token is an integer as Python would spell it, which -0 is not."""
+    """Whether a well-formed token is an integer as Python would spell it, which -0 is not."""
     sign = int(token[0] == _MINUS)
     return _end_of_digits(token, sign) == len(token) and not (sign and token[1] == _ZERO)
 
 
 @inner
 def unescape(text: Bytes, at: int, out: Bytes, end: int) -> int:
-    """Append the contents of the sound string that starts at `at`, which take no more room. Returns the new end."""
+    """Unescape the well-formed string that starts at `at` into `out[end:]`, and return the new end.
+
+    The result is never longer than the string's token.
+    """
     at += 1
     while True:
         stop = end_of_plain(text, at)
@@ -142,7 +145,7 @@ def _escape(text: Bytes, at: int) -> tuple[int, int]:
 
 @inner
 def _code_unit(text: Bytes, at: int) -> int:
-    r"""The value of a `\uXXXX`, or a negative number."""
+    """Return the value of a Unicode escape's four hex digits, or a negative number if no such escape starts here."""
     unit = 0 if byte_at(text, at) == _BACKSLASH and byte_at(text, at + 1) == _U else -1
     for digit in range(at + 2, at + 6):
         unit = unit << 4 | int(_HEX[byte_at(text, digit)])

@@ -1,4 +1,4 @@
-"""The known formats, with the user's mapping laid over them."""
+"""The known formats, with the user's mapping (`input.fields`) applied to them."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -31,7 +31,7 @@ class Formats:
         marked = [sent(settings), *known] if chosen == "auto" else [sent(settings)]
 
         self.by_marker = {marker: format for format in marked for marker in format.markers}
-        """In order of precedence."""
+        """The format that each marker key indicates. If a record has several markers, the first here wins."""
         self.unmarked = known[0]
         self.mapped_fields = {self._field(name) for name in self._source.fields}
         self.has_envelopes = chosen in ("auto", "segment")
@@ -39,7 +39,8 @@ class Formats:
         self.access_log = self._mapped(ACCESS_LOG)
 
     def of_table(self, columns: Iterable[str]) -> Format:
-        """Markers must be spelt as their format spells them, but for case: `user_id` is not Segment's `userId`."""
+        """Choose a table's format by its marker columns. Case is ignored, but punctuation is not: `user_id` is not
+        Segment's `userId`."""
         names = {name.strip().lower() for name in columns}
         return next((format for marker, format in self.by_marker.items() if marker.lower() in names), self.unmarked)
 
@@ -67,7 +68,7 @@ def _source_settings(settings: InputSettings, name: str) -> SourceSettings:
 
 
 def _places(path: str) -> tuple[Place, ...]:
-    """A dot leads into an object, or is part of a flattened key."""
+    """Return the places that a mapped path may mean: a dot leads into an object, or is part of a flattened key."""
     first, dot, rest = path.partition(".")
     if not dot:
         return at(path)

@@ -21,7 +21,7 @@ class Place:
 @dataclass(frozen=True, eq=False)
 class Format:
     fields: Mapping[str, tuple[Place, ...]]
-    """The places of each field. The first that is filled counts."""
+    """Where to look for each field of an event. The first place that holds a value is used."""
     markers: tuple[str, ...] = ()
     """Keys or columns, any of which shows that a record is in this format."""
     free_form: bool = False
@@ -33,7 +33,7 @@ class Format:
 
 
 def at(*paths: str) -> tuple[Place, ...]:
-    """Places from dotted paths, in which a number is an index into a list.
+    """Make places from dotted paths, in which a number is an index into a list.
 
     >>> place, = at("items.0.category")
     >>> place.path, place.pick([{"category": "hats"}])
@@ -43,6 +43,7 @@ def at(*paths: str) -> tuple[Place, ...]:
 
 
 def picked(path: str, pick: Callable[[Any], Any]) -> tuple[Place, ...]:
+    """Make a place whose value is `pick` applied to what lies at the dotted path."""
     return (Place(tuple(path.split(".")), pick),)
 
 
@@ -60,7 +61,7 @@ def dig(value: Any, path: KeyPath) -> Any:
 
 
 def unpacked(value: Any) -> Any:
-    """Tables hold nested values as JSON text."""
+    """Parse text as JSON, which is how tables hold nested values. Invalid JSON gives None; other types pass through."""
     if not isinstance(value, str | bytes):
         return value
     try:

@@ -32,7 +32,7 @@ def ga4(settings: InputSettings) -> Format:
 
 
 def parameter(name: str, within: str = "event_params") -> tuple[Place, ...]:
-    """A value in one of GA4's lists of keys and typed values."""
+    """Make the place of a named value in one of GA4's lists of keys and typed values."""
     return picked(within, partial(_value_of, name))
 
 

@@ -17,13 +17,13 @@ def native(settings: InputSettings) -> Format:
 
 
 def sent(settings: InputSettings) -> Format:
-    """What `trailcast send` writes: native events that are clean already, so that no mapping applies to them."""
+    """The format that `trailcast send` writes. Its events are clean already, so the user's mapping is not applied."""
     extras = {name: at(name) for name in _SENT_FIELDS}
     contexts = {column: (Place((sent_key(column),)),) for column in map(context_column, settings.all_contexts)}
     return Format({**native(settings).fields, **extras, **contexts}, (SENT_MARKER,))
 
 
 def sent_key(column: str) -> str:
-    """A context goes by its bare name, unless that is taken."""
+    """Return a column's key in a sent record. A context loses its prefix, unless its name is also a field's."""
     name = column.removeprefix(context_column(""))
     return column if name in (*_EVENT_FIELDS, *_SENT_FIELDS, SENT_MARKER) else name

@@ -50,5 +50,5 @@ def _rudderstack_consent(categories: frozenset[str], choice: Any) -> bool:
 
 
 def _consents(categories: frozenset[str], refused: list[Any], allows_some: bool) -> bool:
-    """Each site names its own categories, but a refusal of all of them is plain whatever they are called."""
+    """Consent holds unless one of the configured categories is refused, or every category is, whatever its name."""
     return not refused or (allows_some and categories.isdisjoint(str(name).lower() for name in refused))

@@ -61,7 +61,7 @@ def snowplow(settings: InputSettings) -> Format:
 
 
 def _data_of(wrapper: Any, schema: str) -> Any:
-    """The data of one schema, among the self-describing values that a TSV column wraps."""
+    """Return the data of the named schema from the self-describing JSON in a TSV column, or None."""
     for entity in listed(dig(wrapper, ("data",))):
         if f"/{schema}/" in str(dig(entity, ("schema",))):
             return dig(entity, ("data",))

@@ -14,12 +14,15 @@ from trailcast.schemas.events import Decoded
 from trailcast.streams.files.ordering import TimeSorter
 from trailcast.streams.files.reader import FileReader
 
+# The part of `progress` that stands for reading the files. The rest stands for yielding their events.
 _READING_SHARE = 0.2
 
 
 class EventFiles:
-    """Iterating yields what was rejected or dropped while the files are read, in batches with no events, and then
-    the events. Equal times keep the order of the files and of their lines."""
+    """Reads files, and yields their events in time order. Equal times keep the order of the files and their lines.
+
+    Rejects and drops come first, in batches with no events, since no event is yielded until every file has been read.
+    """
 
     def __init__(self, paths: Sequence[Path | str], settings: InputSettings, id_key: bytes | None = None) -> None:
         self._paths = [Path(path) for path in paths]

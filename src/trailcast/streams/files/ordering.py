@@ -1,4 +1,8 @@
-"""A stable sort of events by time, in bounded memory: sorted runs are spilled to disk and then merged."""
+"""An external merge sort, which orders events by time when they may not fit in memory.
+
+Events are held until they fill a run, which is then sorted and spilled to a temporary file. At the end the runs are
+merged, with one batch of each in memory. The sort is stable: equal times keep the order in which they were added.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -9,11 +13,23 @@ import pyarrow as pa
 
 from trailcast.schemas.events import Events
 
+# Larger batches spread the cost of each call over more events, but the merge holds one from every run.
 BATCH_EVENTS = 8192
+# Larger runs take more memory to sort, and leave fewer files to merge.
 RUN_BYTES = 32 << 20
 
 
 class TimeSorter:
+    """Sorts the events that are added to it by their timestamps. Closing `files` deletes the spilled runs.
+
+    >>> with ExitStack() as files:
+    ...     sorter = TimeSorter(files)
+    ...     sorter.add(pa.record_batch({"timestamp": [2, 3], "action": ["search", "cart"]}))
+    ...     sorter.add(pa.record_batch({"timestamp": [1, 2], "action": ["home", "product"]}))
+    ...     [events["action"].to_pylist() for events in sorter.sorted()]
+    [['home', 'search', 'product', 'cart']]
+    """
+
     def __init__(self, files: ExitStack) -> None:
         self._files = files
         self._runs: list[Iterator[Events]] = []
@@ -27,7 +43,8 @@ class TimeSorter:
             self._spill()
 
     def sorted(self) -> Iterator[Events]:
-        """Batches of one size, so that where they end does not depend on how the input was read."""
+        """Yield the events in time order, `BATCH_EVENTS` at a time, so that batches do not depend on how the input
+        was read."""
         return _in_batches(_merged([*self._runs, _in_batches(_in_order(self._held))]))
 
     def _spill(self) -> None:
@@ -52,7 +69,8 @@ def _in_order(batches: list[Events]) -> list[Events]:
 
 
 def _merged(runs: list[Iterator[Events]]) -> Iterator[Events]:
-    """Each round gives out everything up to the end of whichever run's current batch ends first."""
+    """Merge sorted runs. Each round finds the run whose current batch ends first, yields the events of all runs up
+    to that point, and loads that run's next batch."""
     heads = {run: batch for run, batches in enumerate(runs) if (batch := next(batches, None)) is not None}
     times = {run: batch["timestamp"].to_numpy() for run, batch in heads.items()}
     while heads:
@@ -71,6 +89,7 @@ def _merged(runs: list[Iterator[Events]]) -> Iterator[Events]:
 
 
 def _in_batches(pieces: Iterable[Events]) -> Iterator[Events]:
+    """Regroup events into batches of `BATCH_EVENTS`. The last may be smaller."""
     held: list[Events] = []
     room = BATCH_EVENTS
     for piece in pieces:

@@ -1,4 +1,4 @@
-"""One file's records, in the file's own order, and what each decodes to."""
+"""Reads and decodes one file's records, in the file's own order."""
 
 import logging
 import lzma
@@ -27,15 +27,18 @@ log = logging.getLogger(__name__)
 Chunk: TypeAlias = Lines | TableChunk | Unreadable
 
 _TIME_LIKE = re.compile(r"^(?!timestamp$).*(time|date)|_at$|^ts$", re.IGNORECASE)
-_SPREADSHEET_DAYS = range(36_526, 55_000)  # counted from 1900
+_SPREADSHEET_DAYS = range(36_526, 55_000)  # dates from 2000 to 2050, as a spreadsheet's days since 1900
 _PACKED_DAYS = range(2000_01_01, 2050_01_01)
 _KEY = re.compile(r'"([\w@]{1,40})" ?:')
 _MISSING = {"missing_user": "user_id", "missing_action": "action"}
 
 
 class FileReader:
-    """`seen` counts the files of a run by their first record, which is what tells them apart in derived ids: a
-    name would give a file's first half other ids than the whole has."""
+    """Iterates over a file's decoded batches.
+
+    In derived event ids, a file is identified by its first record and not by its name, so that a copy of its first half
+    gives the same ids as the whole does. `seen` counts the run's files by that record, to tell apart any that share it.
+    """
 
     def __init__(self, path: Path, settings: InputSettings, decoder: Decoder, seen: Counter[str]) -> None:
         self._path = path
@@ -46,7 +49,8 @@ class FileReader:
         self._identity = ""
 
     def __iter__(self) -> Iterator[Decoded]:
-        """Stops with an error if the whole file fails for one reason that a setting would put right."""
+        """Decode each chunk. Raise an error at the end if every record failed for one reason that a setting would
+        fix."""
         rejects: Counter[str] = Counter()
         first_rejected, understood = None, False
         for chunk in self.chunks():
@@ -141,6 +145,7 @@ class FileReader:
             log.warning(f"The times in {self._path} are read as seconds since 1970. If they are dates, use ISO 8601.")
 
     def _explain(self, kind: str, rejected: bytes) -> None:
+        """Raise an error that says which setting to change, if this kind of rejection has one."""
         first = orjson.loads(rejected)
         if kind in _MISSING and isinstance(first["record"], dict):
             raise self._missing([_MISSING[kind]], list(first["record"]))

@@ -29,7 +29,10 @@ _FIRST_TIME_IN_MS = 10**11  # a smaller number is read as seconds
 def native_records(
     paths: Sequence[Path | str], settings: InputSettings, id_key: bytes | None = None
 ) -> Iterator[list[KeyedValue]]:
-    """Keyed by visitor, in time order. A bad row is sent as a note, which the worker rejects with the row's reason."""
+    """Yield batches of Kafka records, keyed by visitor and in time order.
+
+    A bad row is sent as a record that holds the reason for its rejection, so that a worker rejects it for that reason.
+    """
     rejects = 0
     drops: Counter[str] = Counter()
     with EventFiles(paths, settings, id_key) as files:

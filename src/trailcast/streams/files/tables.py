@@ -21,12 +21,15 @@ if TYPE_CHECKING:
 _DELIMITERS = ",\t;|"
 _HEADER_SEARCH_LINES = 30
 _PARQUET_ROWS = 16_384
+# A quote that is still open after this many lines is taken as a mistake, not as a cell with line breaks.
 _MAX_ROW_LINES = 1000
 _OPEN_QUOTE = Reject("unreadable", "the row opens a quote that is not closed")
 _TOO_LARGE = Reject("too_large", "the row is too long")
 
 
 class TableChunk(NamedTuple):
+    """Some rows of a table, with the number of each: its line in a text file, or its row in Parquet."""
+
     rows: pa.RecordBatch
     numbers: Sequence[int]
 
@@ -36,7 +39,7 @@ class Header(NamedTuple):
     delimiter: str
     line: int
     end: int
-    """The offset of the first row."""
+    """The offset in bytes of the first row after the header."""
 
 
 def read_parquet(path: Path) -> Iterator[TableChunk]:
@@ -50,7 +53,7 @@ def read_parquet(path: Path) -> Iterator[TableChunk]:
 
 
 def find_header(head: bytes, relevance: Callable[[list[str]], int]) -> Header:
-    """The line and delimiter that give the most relevant column names. Exports often have a title above them."""
+    """Find the line and delimiter that give the most relevant column names, since exports often start with a title."""
     candidates, end = [], 0
     for number, line in enumerate(head[: 1 << 16].splitlines(keepends=True)[:_HEADER_SEARCH_LINES], start=1):
         end += len(line)
@@ -85,6 +88,7 @@ class CsvReader:
                 self._line += len(rows)
 
     def _row_on_each_line(self, block: bytes) -> pa.RecordBatch | None:
+        """Parse a block with Arrow, or return None unless each of its lines is one whole row."""
         delimiter, keys = self._header.delimiter, [str(index) for index in range(len(self._header.names))]
         last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
         if b'"' in block and (last_line.count(b'"') % 2 or f'{delimiter} "'.encode() in block):
@@ -101,6 +105,7 @@ class CsvReader:
         return None
 
     def _row_by_row(self, block: bytes) -> Iterator[TableChunk | Unreadable]:
+        """Parse a block with the `csv` module. An empty block marks the end of the file."""
         # Latin-1 carries each byte through unchanged.
         lines = self._unfinished + [line.decode("latin-1") for line in block.splitlines(keepends=True)]
         rows, numbers, broken, start = [], [], [], 0
@@ -122,7 +127,10 @@ class CsvReader:
             yield from self._data(pa.record_batch(columns, self._header.names), numbers)
 
     def _row_at(self, lines: list[str], start: int) -> tuple[list[str] | Reject, int]:
-        """A row's cells, and how many lines it takes. A row that is wrong costs only its first line."""
+        """Return a row's cells, or why it is rejected, and the number of lines that it takes.
+
+        A rejected row takes only its first line, so that a stray quote does not swallow the rows after it.
+        """
         line, span = lines[start], 1
         if len(line) > MAX_RECORD_BYTES:
             return _TOO_LARGE, 1
@@ -147,7 +155,7 @@ class CsvReader:
         return csv.reader(lines, delimiter=self._header.delimiter, skipinitialspace=True, strict=strict)
 
     def _data(self, rows: pa.RecordBatch, numbers: Sequence[int]) -> Iterator[TableChunk]:
-        """Leaves out empty rows, and the header where files were joined end to end."""
+        """Yield the rows, less any that are empty or that repeat the header, as where files were concatenated."""
         filled, repeats_header = np.zeros(len(rows), bool), np.ones(len(rows), bool)
         for name, column in reversed(list(zip(rows.column_names, rows.columns, strict=True))):
             filled |= pc.binary_length(column).to_numpy() > 0

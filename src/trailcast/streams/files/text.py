@@ -1,4 +1,4 @@
-"""Text files: how they are opened, what they hold, and the readers of those that hold one record after another."""
+"""Opens text files, detects their layout, and splits lines and JSON documents into records."""
 
 import io
 import json
@@ -37,7 +37,7 @@ class Unreadable(NamedTuple):
 
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[io.BufferedReader]:
-    """A file's text as UTF-8, decompressed as its name says. It need not be seekable."""
+    """Open a file as a stream of UTF-8, decompressed according to its suffix. The file need not be seekable."""
     suffix = path.suffix.lower()
     with lzma.open(path) if suffix == ".xz" else path.open("rb") as file:
         stream = pa.transcoding_input_stream(pa.input_stream(file, _CODECS.get(suffix)), encoding, "utf-8")
@@ -48,8 +48,11 @@ def open_text(path: Path, encoding: str) -> Iterator[io.BufferedReader]:
 
 
 def layout_of(head: bytes, path: Path) -> Literal["lines", "document", "table"]:
-    """`lines`: JSON Lines, an access log, or Snowplow's TSV, which has no header. `document`: a JSON array, or JSON
-    objects that are each spread over several lines."""
+    """Guess a file's layout from its first bytes and its name.
+
+    `lines` is JSON Lines, an access log, or Snowplow's TSV without a header. `document` is a JSON array, or JSON
+    objects that are each spread over several lines. `table` is CSV or TSV with a header.
+    """
     lines = [line.rstrip(b" ") for line in head.splitlines()[:200] if line.strip()]
     if not lines:
         return "lines"
@@ -70,7 +73,7 @@ def layout_of(head: bytes, path: Path) -> Literal["lines", "document", "table"]:
 
 
 def read_blocks(text: BinaryIO) -> Iterator[bytes]:
-    """Whole lines. Enough of an overlong one is kept for it to be rejected, and the rest of it is skipped."""
+    """Yield blocks of whole lines. An overlong line may be cut, but stays long enough to be rejected."""
     rest = b""
     while more := text.read(BLOCK_BYTES):
         block = rest + more
@@ -97,7 +100,7 @@ def read_lines(text: BinaryIO) -> Iterator[Lines]:
 
 
 def read_json_document(text: BinaryIO, path: Path) -> Iterator[Lines]:
-    """Finds the end of each value with a window of the text, so that the document may be larger than memory."""
+    """Split a JSON document into its records through a sliding window, so that it may be larger than memory."""
     reader = io.TextIOWrapper(text, "utf-8", "surrogateescape")
     end_of = json.JSONDecoder(parse_int=str, strict=False).raw_decode
     window, line = "", 1
