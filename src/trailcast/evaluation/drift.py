@@ -1,4 +1,9 @@
-"""The second paper's comparison of drift detectors, on splices made from a log."""
+"""Compares drift detectors on changes of interest that are spliced into a log.
+
+Each detector runs over the same spliced log (see `drift_splices`). It is judged by how many spliced visitors it flags,
+against how many untouched ones. The baselines and the measure of accuracy come from C. Xu, "A novel method of user
+interest drift detection engaging in individual background factors" (2014), which is "the paper" here.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -31,15 +36,15 @@ Alerts = dict[int, dict[str, Any]]
 
 @dataclass(frozen=True)
 class DetectorResult:
-    """Shares are of the watched visitors, within their watched events."""
+    """How one detector did. Each share is of the watched visitors, and counts only their watched events."""
 
     detector: str
     caught_at_5_percent_false_alarms: float
     caught_by_false_alarm_share: list[float]
-    """One for each of `FALSE_ALARM_SHARES`."""
+    """The share of spliced visitors caught at each of `FALSE_ALARM_SHARES`."""
     alerted_spliced: float
     alerted_untouched: float
-    """These two and the rest are at the threshold that the detector set for itself."""
+    """The two `alerted_` shares, and the fields below, use the threshold that the detector set for itself."""
     accuracy: float
     """The paper's measure: the share of spliced visitors who got an alert that names their new main topic."""
     accuracy_by_topic: dict[str, float]
@@ -52,7 +57,7 @@ class InterestHistory:
 
     events: list[int]
     weights: dict[str, list[float]]
-    """By topic, one for each of `events`."""
+    """For each topic, its weight after each number of events in `events`."""
     alerts: list[int]
 
 
@@ -63,15 +68,15 @@ class DriftComparison:
     watched_events: int
     detectors: list[DetectorResult]
     alerts_in_log: int
-    """From the configured detector, on the log as it is."""
+    """How many alerts the configured detector raises on the log without splices."""
     alerts_a_day: float | None
     """None if the log spans no time."""
     example: InterestHistory | None
-    """The visitor with the strongest of those alerts."""
+    """The history of the visitor with the strongest of those alerts."""
 
 
 def compare_detectors(batches: Iterable[Events], settings: Settings, seed: int = 0) -> DriftComparison | None:
-    """None if too few visitors have a long history."""
+    """Splice the log and judge every detector on it. Return None if too few visitors have a long history."""
     events = pa.concat_batches(list(batches))
     log = splice(events, settings.drift.min_steps, seed)
     if log is None:
@@ -90,7 +95,10 @@ def compare_detectors(batches: Iterable[Events], settings: Settings, seed: int =
 
 
 def caught(spliced: Floats, untouched: Floats, false_alarm_share: float) -> float:
-    """The share of spliced peaks above the score that this share of the untouched pass. Ties share what is left.
+    """Return the true positive rate at a given false positive rate: one point of the ROC curve.
+
+    The arrays hold each visitor's peak score. The threshold is the score that `false_alarm_share` of the untouched
+    visitors exceed. Scores equal to it count in part, as if ties were broken at random.
 
     >>> caught(np.array([1, 3, 9]), np.array([0, 1, 2, 4]), 0.25)
     0.6666666666666666
@@ -102,7 +110,10 @@ def caught(spliced: Floats, untouched: Floats, false_alarm_share: float) -> floa
 
 
 def detect(events: Events, settings: Settings) -> tuple[Floats, Alerts]:
-    """Each event's drift score, and the alerts. Drift needs no next-click predictor, so this takes the cheapest."""
+    """Run the pipeline, and return each event's drift score and the alerts.
+
+    Drift does not depend on the next-click predictor, so this uses the cheapest.
+    """
     scores = np.full(len(events), np.nan, np.float32)
     alerts: Alerts = {}
     with LocalRun(with_model(settings, predictor="first-order", context="none")) as run:
@@ -135,7 +146,7 @@ def _judge(detector: DetectorName, log: SplicedLog, settings: Settings) -> Detec
 
 
 def _new_interests(log: SplicedLog, alerts: Alerts) -> tuple[Counter[str], Counter[str]]:
-    """By topic: how many spliced visitors have it as their new main one, and how many of those were told so."""
+    """Count, by topic, the spliced visitors whose new main topic it is, and those whose alert named it."""
     interests, named = Counter[str](), Counter[str]()
     for rows in log.watched[log.spliced]:
         [(topic, _)] = Counter(log.events["topic"].take(rows).to_pylist()).most_common(1)

@@ -34,7 +34,7 @@ def _detection(results: list[DetectorResult]) -> Figure:
 
 
 def _accuracy(results: list[DetectorResult]) -> Figure:
-    """The paper's Figure 2."""
+    """Plot each detector's accuracy by new interest, like Figure 2 of Xu's paper."""
     figure, axes = _plot("Visitors whose alert names it", "")
     topics = list(results[0].accuracy_by_topic)
     places, height = np.arange(len(topics)), 0.8 / len(results)
@@ -50,7 +50,7 @@ def _accuracy(results: list[DetectorResult]) -> Figure:
 
 
 def _interests(history: InterestHistory) -> Figure:
-    """The paper's Table 2."""
+    """Plot one visitor's interest weights over time, like Table 2 of Xu's paper."""
     figure, axes = _plot("Events (dashed: an alert)", "Interest weight")
     lines = [axes.plot(history.events, weights)[0] for weights in history.weights.values()]
     for event in history.alerts:

@@ -21,9 +21,9 @@ GRADUAL = Shop(users=1000, visits=30, change_share=0.5, change_visits=10)
 class Detection:
     alerted_within_20: float
     alerted_by_the_end: float
-    """Shares of the changed users, from their change's first event."""
+    """The shares of changed users who got an alert within 20 events of the change, and at any time after it."""
     caught_within_20: float
-    """The same by score alone, at the level that 5% of the unchanged users pass in as many events."""
+    """The share of changed users whose score, within 20 events, passes the level that 5% of unchanged users pass."""
     events_between_false_alerts: float
 
 
@@ -32,7 +32,7 @@ def events_of(table: pa.Table) -> Events:
 
 
 def measure(table: pa.Table) -> Detection:
-    """Run the pipeline, with default settings, over a shop's table that has the truth in it."""
+    """Run the pipeline, with default settings, over a table from `Shop.table(truth=True)`, and score its alerts."""
     scores, alerts = detect(events_of(table), Settings())
     raised, changed = np.isin(np.arange(len(table)), list(alerts)), table["changed"].to_numpy() > 0
     users = table["user_id"].combine_chunks().dictionary_encode().indices.to_numpy()

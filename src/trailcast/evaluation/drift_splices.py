@@ -8,6 +8,7 @@ import pyarrow as pa
 from trailcast.kernels.arrays import Flags, Ints
 from trailcast.schemas.events import Events
 
+# Watching more events gives a detector longer to notice a change, but fewer visitors have enough history.
 WATCHED_EVENTS = 20
 FEWEST_VISITORS = 40
 _WARM_UP_SHARE = 1 / 3
@@ -24,7 +25,11 @@ class SplicedLog:
 
 
 def splice(events: Events, min_steps: int, seed: int) -> SplicedLog | None:
-    """Cut long histories at random. Times are kept, and the earliest visitors are left whole, to learn from."""
+    """Cut long histories at random points, and replace the last events of half of them with another visitor's.
+
+    Times are kept, and the earliest visitors are left whole for the detectors to learn from. Return None if too few
+    visitors have a long history.
+    """
     random = np.random.default_rng(seed)
     histories = _long_histories(events, min_steps)
     histories = histories[int(_WARM_UP_SHARE * len(histories)) :]
@@ -44,7 +49,8 @@ def splice(events: Events, min_steps: int, seed: int) -> SplicedLog | None:
 
 
 def _long_histories(events: Events, min_steps: int) -> list[tuple[Ints, int]]:
-    """The rows of each visitor who has enough, by first event, and how many of them must stay before a cut."""
+    """List the visitors who have enough events, in order of their first. Each entry holds the visitor's rows, and
+    how many of those it takes to make `min_steps` steps."""
     visitors = events["visitor"].dictionary_encode().indices.to_numpy()
     is_step = events["navigation"].to_numpy(zero_copy_only=False)
     long = np.flatnonzero(np.bincount(visitors)[visitors] >= min_steps + WATCHED_EVENTS)

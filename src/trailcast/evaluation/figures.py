@@ -52,7 +52,8 @@ def improvements(paper: PaperResults) -> Figure:
 
 
 def random_splits(paper: PaperResults) -> Figure:
-    """The paper's Figure 3. Dashes mark each predictor's best context."""
+    """Plot accuracy against the size of random categories, like Figure 3 of Kiseleva et al. Dashes mark each
+    predictor's best real context."""
     figure, axes = _plot("Training sessions in each random category", "Accuracy (dashed: best real context)")
     sizes = [split.sessions for split in paper.random_splits]
     for predictor, colour in _COLOURS.items():

@@ -1,4 +1,7 @@
-"""The live protocol: every event is predicted, and only then learned. The last fifth of the sessions is scored."""
+"""The live protocol, known as prequential or test-then-train evaluation: each event is predicted, and then learned.
+
+The first four fifths of the sessions warm the models up, and the last fifth is scored.
+"""
 
 from dataclasses import dataclass
 
@@ -13,15 +16,18 @@ from trailcast.kernels.keys import key_of
 LEAVING = "end_probability"
 FLAGGED_SHARE = 0.1
 """Precision and recall are those of acting on this share of the events: the ones with the highest chances."""
+# A longer warm-up scores better-trained models, but on fewer sessions.
 _WARM_UP = 0.8
 _PREFETCH_THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 _CURVE_POINTS = 20
+# The baseline's pseudo-count. A larger one steadies the rates of rare actions, but blurs real differences.
 _RATE_SHRINKAGE = 10
 
 
 @dataclass(frozen=True)
 class Prefetch:
-    """Fetching every listed action that is at least this likely, after every step, a session's last included."""
+    """The result of fetching each listed action whose probability reaches `threshold`, after every step. That
+    includes a session's last step, whose fetches are all wasted."""
 
     threshold: float
     hits: float
@@ -41,11 +47,13 @@ class NextClick:
     calibration: Calibration
     prefetch: list[Prefetch]
     learning_curve: list[tuple[int, float]]
-    """Through the whole log: the steps seen, and the accuracy since the point before."""
+    """Points over the whole log, each with the number of steps seen and the accuracy since the point before."""
 
 
 @dataclass(frozen=True)
 class Chances:
+    """The scores of one method's probabilities for an outcome."""
+
     log_loss: float
     calibration: Calibration
     precision: float
@@ -54,7 +62,7 @@ class Chances:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Leaving, or reaching a goal."""
+    """How well one outcome, leaving or reaching a goal, was predicted by the model and by the baseline."""
 
     name: str
     events: int
@@ -68,7 +76,17 @@ def scored_events(log: Log) -> Flags:
 
 
 def score_next_click(predictor: str, log: Log, forecasts: Forecasts) -> NextClick | None:
-    """None if no scored session has two steps."""
+    """Score a predictor's lists against the steps that followed. Return None if no scored session has two steps.
+
+    In this session of three steps, the first list has the next action in first place, and the second in second place:
+
+    >>> zeros = np.zeros(3, np.int64)
+    >>> log = Log(zeros, zeros, np.array([1, 2, 3]), zeros, navigation=zeros == 0, explicit=zeros, names={})
+    >>> forecasts = Forecasts(np.array([[2, 3], [1, 3], [1, 2]]), np.array([[0.6, 0.3]] * 3), intent=zeros)
+    >>> score = score_next_click("example", log, forecasts)
+    >>> score.top1, score.top5, score.mrr10
+    (0.5, 1.0, 0.75)
+    """
     steps = scored_events(log) & log.navigation
     listed, chances, taken = forecasts.next[steps], forecasts.probabilities[steps], log.next_action[steps]
     goes_on = taken != 0
@@ -77,7 +95,7 @@ def score_next_click(predictor: str, log: Log, forecasts: Forecasts) -> NextClic
     right = (listed == taken[:, None]) & goes_on[:, None]
     prefetch = [_prefetch(threshold, chances, right, goes_on) for threshold in _PREFETCH_THRESHOLDS]
     listed, chances, right = listed[goes_on], chances[goes_on], right[goes_on]
-    # What a list leaves over is shared evenly among the actions that are not on it.
+    # The probability that a list leaves over is shared evenly among the actions that are not on it.
     unlisted = np.maximum(log.actions - np.count_nonzero(listed, axis=1), 1)
     chance_of_taken = np.where(right.any(axis=1), (chances * right).sum(axis=1), (1 - chances.sum(axis=1)) / unlisted)
     by_rank = right.mean(axis=0)
@@ -107,9 +125,9 @@ def _learning_curve(log: Log, forecasts: Forecasts) -> list[tuple[int, float]]:
 
 
 def score_intent(log: Log, forecasts: Forecasts, settings: Settings) -> list[Outcome]:
-    """Leaving, and each goal that a scored session reaches."""
+    """Score the predicted chances of leaving, and of each goal that a scored session reaches."""
     goes_on = log.comes_later(np.ones(len(log.action), np.bool_))
-    # Where the log stops, sessions only seem to end.
+    # Sessions that are still active near the end of the log may go on past it, so they are not scored.
     is_recent = log.time > log.time.max() - settings.model.session_gap_minutes * 60_000
     is_cut_short = is_recent | log.comes_later(is_recent)
     scored, behaviours = scored_events(log) & ~is_cut_short, settings.input.all_behaviours
@@ -132,7 +150,8 @@ def score_intent(log: Log, forecasts: Forecasts, settings: Settings) -> list[Out
 
 
 def _rate_per_action(log: Log, happens: Flags) -> Samples:
-    """The baseline: how often it happened after each action in the warm-up, drawn towards the overall rate."""
+    """Return the baseline's chance for each event: how often the outcome followed its action in the warm-up, shrunk
+    towards the overall rate."""
     known = ~scored_events(log)
     actions = np.unique(log.action, return_inverse=True)[1]
     overall = (happens[known].sum() + 0.5) / (known.sum() + 1)
@@ -143,7 +162,7 @@ def _rate_per_action(log: Log, happens: Flags) -> Samples:
 
 
 def _score_chances(chances: Samples, happened: Flags) -> Chances:
-    # The baseline has many ties, which must not be broken by time.
+    # Ties are broken at random. The baseline has many, and the log's order would favour early events.
     order = np.lexsort((np.random.default_rng(0).random(len(chances)), -chances))
     flagged = happened[order[: max(int(FLAGGED_SHARE * len(order)), 1)]]
     return Chances(

@@ -1,4 +1,4 @@
-"""How good some probabilities were, and whether a difference is more than chance."""
+"""Scores for predicted probabilities, and significance tests for the differences between models."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,9 @@ from scipy.special import stdtr
 from trailcast.kernels.arrays import Flags
 
 Samples: TypeAlias = NDArray[Any]
+# More bins show calibration in finer detail, but leave fewer samples in each.
 _BINS = 10
+# Probabilities are raised to this, so that one outcome thought impossible cannot make the log-loss infinite.
 _LEAST_CHANCE = 1e-6
 
 
@@ -30,7 +32,8 @@ class Calibration:
 
 
 def calibration(chances: Samples, outcomes: Flags) -> Calibration:
-    """
+    """Compute the expected calibration error, and the bins of a reliability diagram.
+
     >>> calibration(np.array([0.25, 0.25, 0.25, 0.25]), np.array([True, True, False, False])).error
     0.25
     """
@@ -41,7 +44,7 @@ def calibration(chances: Samples, outcomes: Flags) -> Calibration:
 
 
 def log_loss(chances_of_what_happened: Samples) -> float:
-    """In nats."""
+    """Return the mean negative logarithm of the probabilities, in nats."""
     return -float(np.log(np.maximum(chances_of_what_happened, _LEAST_CHANCE)).mean(dtype=np.float64))
 
 
@@ -56,7 +59,15 @@ class Estimate:
 
 
 def resampled_p_value(differences: Samples, test_share: float) -> float:
-    """Two-sided, by Nadeau and Bengio's corrected t-test. The splits overlap, so a plain one would be overconfident."""
+    """Test whether two models differ, given the difference between their scores on each of several random splits.
+
+    This is Nadeau and Bengio's corrected resampled t-test ("Inference for the Generalization Error", 2003), two-sided.
+    The splits overlap, so a plain t-test would be overconfident. The correction scales the sample variance by
+    `1 / repeats + test size / training size`, instead of by `1 / repeats`.
+
+    >>> round(resampled_p_value(np.array([0.01, 0.02, 0.03]), test_share=0.2), 2)
+    0.12
+    """
     estimate, repeats = Estimate.of(differences), len(differences)
     if estimate.deviation == 0:  # a handful of steps can agree by chance, and show nothing of the variance
         return 1.0
@@ -65,7 +76,10 @@ def resampled_p_value(differences: Samples, test_share: float) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjust for the number of comparisons, so that trying many contexts does not make one look good.
+    """Adjust p-values for the number of comparisons, so that trying many contexts does not make one look good.
+
+    This is Holm's step-down method (1979). The smallest of n values is multiplied by n, the next by n - 1, and so on,
+    and none may fall below the one before it.
 
     >>> holm([0.04, 0.01, 0.03])
     [0.06, 0.03, 0.06]

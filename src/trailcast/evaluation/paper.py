@@ -1,4 +1,9 @@
-"""The first paper's protocol (section VI): repeated 80/20 splits by session, local models against the global one."""
+"""The protocol of Kiseleva et al., "Predicting Current User Intent with Contextual Markov Models", section VI.
+
+Sessions are split 80/20 at random, several times. For each context, local models (one for each category) and the global
+model are trained on the first part, and compared by the accuracy of their first choices on the second. A context helps
+if its gain is significant by `resampled_p_value`, after Holm's correction.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -36,21 +41,21 @@ class Comparison:
 class Category:
     name: str
     share: float
-    """Of the test steps."""
+    """The share of the test steps that fall in this category."""
     typical_actions: list[str]
     predictors: dict[str, Comparison]
 
 
 @dataclass(frozen=True)
 class Context:
-    """A table like the paper's I and II."""
+    """The results for one context, as in the paper's Tables I and II."""
 
     name: str
     categories: list[Category]
     weighted_sum: dict[str, Comparison]
-    """Equation 6."""
+    """For each predictor, the accuracy over all categories, weighted by their shares (the paper's Equation 6)."""
     p_values: dict[str, float]
-    """Adjusted for all the comparisons made."""
+    """For each predictor, the p-value of its gain or loss, adjusted for all the comparisons made."""
 
     def effect(self, predictor: str) -> int:
         """1 for a significant gain, -1 for a significant loss, else 0."""
@@ -63,7 +68,7 @@ class Context:
 
 @dataclass(frozen=True)
 class RandomSplit:
-    """A point of Figure 3: a random context with so many training sessions in each category."""
+    """A point of the paper's Figure 3: the accuracy with `sessions` training sessions in each random category."""
 
     sessions: int
     accuracy: dict[str, Estimate]
@@ -81,16 +86,21 @@ class PaperResults:
 
 @dataclass(frozen=True)
 class _Trial:
+    """One context's results on one split."""
+
     categories: Keys
     local: Flags
     overall: Flags
-    """Like `local`, whether each predictor guessed each test step."""
+    """Whether each predictor's global model guessed each test step. `local` holds the same for its local models."""
 
 
 def run_protocol(
     log: Log, settings: Settings, sessions: int, repeats: int, seed: int, begin: Callable[[str], None]
 ) -> PaperResults | None:
-    """None if too few sessions have a transition. `begin` is told of each repeat."""
+    """Run the protocol on a sample of up to `sessions` sessions. Return None if too few have two or more steps.
+
+    `begin` is called with the name of each repeat as it starts.
+    """
     random = np.random.default_rng(seed)
     paths = sample_paths(log, sessions, random)
     if np.count_nonzero(paths.action == 0) < FEWEST_SESSIONS:
@@ -121,13 +131,14 @@ def run_protocol(
 
 
 def _try(splitter: Splitter, categories: Keys) -> Flags:
+    """Return whether each predictor guesses each test step, when its models are split by these categories."""
     splitter.put_on_trial(categories)
     with ThreadPoolExecutor() as threads:
         return np.array(list(threads.map(splitter.hits, PAPER_PREDICTORS)))
 
 
 def _halvings(sessions: int) -> list[int]:
-    """2, 4, 8 and so on, until each part has fewer than a hundred sessions."""
+    """Return the numbers of random categories to try: 2, 4, 8 and so on, until each has under a hundred sessions."""
     return [2**power for power in range(1, (sessions // _SMALLEST_RANDOM_CATEGORY).bit_length() + 1)]
 
 
@@ -171,7 +182,10 @@ def _adjusted(contexts: list[Context]) -> list[Context]:
 
 
 def _typical_actions(splitter: Splitter, min_sessions: int, known: dict[int, list[str]]) -> dict[int, list[str]]:
-    """For each community and cluster, the actions most over-represented in it. A rare one may be a private link."""
+    """Find the most over-represented actions of each community and cluster that is not yet `known`.
+
+    An action seen in fewer than `min_sessions` sessions is left out, since it may be a private link.
+    """
     paths = splitter.paths
     steps = np.flatnonzero(paths.action)
     actions, indices, everywhere = np.unique(paths.action[steps], return_inverse=True, return_counts=True)

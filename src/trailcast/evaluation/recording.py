@@ -21,7 +21,7 @@ TOP = 10
 
 @dataclass(frozen=True)
 class Forecasts:
-    """For each accepted event, what the pipeline said."""
+    """What the pipeline predicted after each accepted event."""
 
     next: Keys
     probabilities: Floats
@@ -33,7 +33,7 @@ class Log:
     """The accepted events, in the sessions that the pipeline gave them."""
 
     session: Ints
-    """Numbered in the order in which they began."""
+    """Each event's session. Sessions are numbered in the order in which they began."""
     time: Ints
     action: Keys
     behaviour: Ints
@@ -41,7 +41,7 @@ class Log:
     explicit: Keys
     """A column for each explicit context."""
     names: dict[int, str]
-    """Of the actions and the explicit categories."""
+    """The name behind the key of each action and each explicit category."""
 
     @cached_property
     def sessions(self) -> int:
@@ -53,13 +53,13 @@ class Log:
 
     @cached_property
     def steps(self) -> Ints:
-        """The events that are steps in a path, one session after another."""
+        """The rows of the events that are steps in a path, grouped by session."""
         rows = np.flatnonzero(self.navigation)
         return rows[np.argsort(self.session[rows], kind="stable")]
 
     @cached_property
     def next_action(self) -> Keys:
-        """For each step, the one after it in its session. 0 for the last, and for an event that is no step."""
+        """For each event, the action of its session's next step. It is 0 for a last step, and for a non-step."""
         following, (here, there) = np.zeros_like(self.action), (self.steps[:-1], self.steps[1:])
         following[here] = self.action[there] * (self.session[here] == self.session[there])
         return following
@@ -74,7 +74,7 @@ class Log:
 @dataclass(frozen=True)
 class Recording:
     rows: Ints
-    """Which events were accepted."""
+    """The indices of the events that were accepted."""
     session: Keys
     forecasts: Forecasts
     contexts: Contexts
@@ -85,7 +85,7 @@ def with_model(settings: Settings, **changes: str | int) -> Settings:
 
 
 def record(batches: Sequence[Events], settings: Settings) -> Recording:
-    """Each event is answered before the next is seen."""
+    """Run the pipeline over the batches, and keep its predictions. Each is made before the next event is seen."""
     scores, start = [], 0
     with LocalRun(with_model(settings, top=TOP)) as run:
         for events in batches:

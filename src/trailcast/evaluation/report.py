@@ -40,7 +40,7 @@ def write_html(path: Path, verdict: Conclusion, sections: Sequence[ReportSection
 
 
 def show(console: Console, verdict: Conclusion, sections: Sequence[ReportSection]) -> None:
-    """The verdict comes last, where a terminal leaves it in view."""
+    """Print the report. The conclusion comes last, where a terminal leaves it in view."""
     for section in sections:
         console.rule(_text(section.title, "bold"))
         console.print(_text(section.method, "dim"), "")
@@ -80,5 +80,5 @@ def _terminal_cell(cell: Cell) -> Text:
 
 
 def _text(text: str, style: str = "") -> Text:
-    """Names come from the log, so they may hold neither markup nor escape codes."""
+    """Make text that is safe to print. Names come from the log, so markup and escape codes must not take effect."""
     return Text("".join(character if character.isprintable() else "?" for character in text), style)

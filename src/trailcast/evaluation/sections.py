@@ -1,4 +1,4 @@
-"""The order in which results are told, on the terminal and in the report."""
+"""Arranges the results into sections, for the terminal and the HTML report."""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,4 @@
-"""One split of some sessions into training and test: contexts are found in the first part, and tried on the second."""
+"""Splits sessions into training and test parts. Contexts are found in the first, and evaluated on the second."""
 
 from typing import NamedTuple
 
@@ -20,13 +20,14 @@ from trailcast.models.trail import FOUND_CONTEXTS, TRAIL, Steps, extend
 
 TEST_SHARE = 0.2
 MAX_STEPS = 200
-"""Of one session, so that a few robots cannot decide the result."""
+"""Sessions are cut to this many steps, so that a few robots cannot decide the result."""
 _TRIED = 0
-"""The place in a trail of the context on trial. The others are left empty, and so cost nothing."""
+"""The slot in a trail's contexts that holds the one being evaluated. The others stay empty, and so cost nothing."""
 
 
 class Paths(NamedTuple):
-    """Sessions end to end. Each is preceded by a blank row, whose action is 0: its trail before the first step."""
+    """The steps of some sessions, concatenated. Each session starts with a blank row, whose action is 0, which
+    stands for its trail before the first step."""
 
     session: Ints
     action: Keys
@@ -34,7 +35,7 @@ class Paths(NamedTuple):
 
 
 def sample_paths(log: Log, limit: int, random: np.random.Generator) -> Paths:
-    """Up to `limit` of the sessions that have a transition, in their order."""
+    """Sample up to `limit` of the sessions that have two or more steps, and keep them in order."""
     lengths = np.bincount(log.session[log.steps], minlength=log.sessions)
     chosen = np.sort(random.permutation(np.flatnonzero(lengths > 1))[:limit])
     sizes = np.minimum(lengths[chosen], MAX_STEPS) + 1
@@ -45,7 +46,7 @@ def sample_paths(log: Log, limit: int, random: np.random.Generator) -> Paths:
 
 
 class Splitter:
-    """Splits the same sessions again and again. A category keeps its name from one split to the next."""
+    """Draws repeated random splits of the same sessions. A category keeps its name from one split to the next."""
 
     def __init__(self, paths: Paths, names: dict[int, str], settings: Settings, random: np.random.Generator) -> None:
         self.paths, self._settings, self._random = paths, settings, random
@@ -61,7 +62,7 @@ class Splitter:
     def split(self) -> None:
         """Draw a new split, and find its communities and clusters from the training sessions alone."""
         self.rank = self._random.permutation(self.sessions)[self.paths.session]
-        """Each row's session, in a random order whose first four fifths are for training."""
+        """For each row, its session's rank in a random order. The first four fifths are for training."""
         is_step, is_training = self.paths.action != 0, self.rank < self.training_sessions
         self._teaches = is_step & is_training
         self.questions = np.flatnonzero(is_step[:-1] & is_step[1:] & ~is_training[:-1])
@@ -74,12 +75,12 @@ class Splitter:
         self.categories = self._align()
 
     def put_on_trial(self, categories: Keys) -> None:
-        """Give each row its category in the context to be tried; 0 throughout for the global model."""
+        """Set each row's category in the context to be evaluated. All zeros select the global model."""
         self._trails["contexts"][:, _TRIED] = categories
         self._asked = self._trails.take(self.questions)
 
     def hits(self, predictor: str) -> Flags:
-        """Train a predictor, freeze it, and say for each question whether its first choice was the next step."""
+        """Train and freeze a predictor, and return whether its first choice is right at each row of `questions`."""
         model = self._trained(predictor)
         top_k = model.predict(_steps(self._asked, self._asked, np.zeros(len(self._asked), np.bool_)), top=1)
         return np.asarray(top_k.actions[:, 0] == self.paths.action[self.questions + 1])
@@ -91,7 +92,7 @@ class Splitter:
         return model
 
     def _align(self) -> Keys:
-        """Each row's category in each context, from its session so far, by the pipeline's own alignment."""
+        """Return each row's category in each context, assigned from its session so far as the pipeline would."""
         labels = pa.concat_arrays([pa.array(RANDOM_CATEGORIES), self.communities.labels, self._clusters.labels])
         keys = keys_of(labels)
         self.names.update(zip(keys.tolist(), labels.to_pylist(), strict=True))

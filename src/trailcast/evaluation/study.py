@@ -1,4 +1,4 @@
-"""Every measurement of one log."""
+"""Runs every evaluation on one log."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -45,7 +45,7 @@ class Study:
     plan: Plan
     paper: PaperResults | None
     next_click: list[NextClick]
-    """The configured predictor, then each of the paper's with no context."""
+    """The scores of the configured predictor, then of each of the paper's predictors with no context."""
     intent: list[Outcome]
     live_contexts: Contexts
     drift: DriftComparison | None
@@ -55,7 +55,7 @@ class Study:
 def study(
     decoded: Iterable[Decoded], sources: list[str], settings: Settings, plan: Plan, begin: Callable[[str], None]
 ) -> Study:
-    """`begin` is told the name of each of the plan's stages as it starts."""
+    """Read a log and run every evaluation on it. `begin` is called with the name of each stage as it starts."""
     begin("Reading")
     facts = Input(sources)
     batches = _read(decoded, plan.max_events, facts)

@@ -1,4 +1,4 @@
-"""What the measurements come to, in plain words."""
+"""Sums up a study's results as a conclusion in plain words."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
