@@ -59,7 +59,7 @@ def _outcomes(samples: Iterable["Sample"], behaviours: tuple[str, ...]) -> Itera
 
 
 def _print_table(name: str, outcomes: list[dict[str, Any]]) -> None:
-    """Plain text that is never cut to the terminal's width, since the point is to see values whole."""
+    """Print a plain table. It is never cut to the terminal's width, since the point is to see values whole."""
     rows = [_COLUMNS, *map(_cells, outcomes)]
     widths = [max(len(row[column]) for row in rows if column < len(row) - 1) for column in range(len(_COLUMNS) - 1)]
     click.secho(name, bold=True)

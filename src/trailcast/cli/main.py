@@ -35,10 +35,10 @@ class Commands(click.Group):
 @click.version_option(package_name="trailcast")
 def main() -> None:
     """Predict each visitor's next click, and notice when their interests change."""
-    # The matrices are too small to share out, and OpenBLAS's idle threads spin.
+    # The matrices are too small to gain from several threads, and OpenBLAS's idle threads waste CPU by spinning.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and batches make many objects, hardly any in a cycle. Collecting among them only costs time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    # Once it has freed a block this large, glibc keeps smaller ones for reuse, and no longer maps each batch afresh.
+    # Freeing a large block raises glibc's mmap threshold, so that batches reuse memory instead of mapping it afresh.
     bytes(30 * 2**20)

@@ -24,7 +24,7 @@ _STARTING = "the models to compile, which takes about a minute the first time on
 
 
 class LocalBackend:
-    """The pipeline has a thread of its own, so the page is served even while the models compile."""
+    """Runs the pipeline on a thread of its own, so that the page is served even while the models compile."""
 
     peers = ()
     shard_count = 1
@@ -59,13 +59,13 @@ class LocalBackend:
             self.alerts += (alert.value for alert in part.alerts)
         return outputs
 
-    async def on_model(self, look: Callable[[Model], Seen]) -> Seen:
+    async def on_model(self, query: Callable[[Model], Seen]) -> Seen:
         model = self._started().model
-        return await self._on_thread(lambda: look(model))
+        return await self._on_thread(lambda: query(model))
 
-    async def on_pipeline(self, look: Callable[[Pipeline], Seen]) -> Seen:
+    async def on_pipeline(self, query: Callable[[Pipeline], Seen]) -> Seen:
         pipeline = self._started().pipeline
-        return await self._on_thread(lambda: look(pipeline))
+        return await self._on_thread(lambda: query(pipeline))
 
     def _started(self) -> LocalRun:
         if self._run is None:

@@ -27,7 +27,7 @@ _BATCHES_A_SECOND = 4
 
 
 async def run_demo(http: HttpSettings, seconds: float | None) -> None:
-    """Runs for that long once the models are ready, or until it is interrupted."""
+    """Run the demo until it is interrupted, or for `seconds` after the models are ready."""
     # Other settings describe the user's own site, and would not fit the shop.
     with LocalBackend(Settings.model_construct(http=http)) as backend:
         async with dashboard(http, backend) as routes, serving(http, routes) as port:

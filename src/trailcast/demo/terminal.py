@@ -16,7 +16,7 @@ _NAMED = 2
 
 
 class Terminal:
-    """On a terminal the figures stay at the foot of the screen. In a pipe they are lines like the others."""
+    """Prints the demo. The figures stay at the foot of a terminal's screen, and are ordinary lines in a pipe."""
 
     def __init__(self, address: str) -> None:
         self._address = address

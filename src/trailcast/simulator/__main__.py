@@ -35,7 +35,7 @@ _FORMATS: dict[str, Callable[..., None]] = {
 
 
 def write(shop: Shop, path: Path, truth: bool = False) -> None:
-    """The name gives the format: .csv, .jsonl (either with .gz or not) or .parquet."""
+    """Write a shop's events in the format that the name gives: .csv, .jsonl (either with .gz or not) or .parquet."""
     suffix = Path(path.name.removesuffix(".gz")).suffix
     if suffix not in _FORMATS:
         raise TrailcastError(f"{path}: the name must end in one of {', '.join(_FORMATS)}")

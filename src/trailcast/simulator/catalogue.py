@@ -29,13 +29,14 @@ class Catalogue:
         self.action_names = pa.array([*PAGES[:PRODUCT], *self._product_names(names)])
 
     def related(self, random: Random, topic: Array) -> Array:
-        """A topic from the same shelf."""
+        """Draw a topic from the same shelf as each of these."""
         rank, department = np.divmod(topic, len(DEPARTMENTS))
         neighbour = (rank // SHELF * SHELF + random.integers(SHELF, size=len(topic))) * len(DEPARTMENTS) + department
         return np.where(neighbour < self.topics, neighbour, topic)
 
     def next_product(self, random: Random, topic: Array, last: Array) -> Array:
-        """One that the last product links to if the topic is still the same, or else a popular one."""
+        """Draw each visitor's next product: often one that the last links to, if the topic is unchanged, and
+        otherwise one of the topic's by popularity."""
         stock = np.maximum(1, (self.products - topic + self.topics - 1) // self.topics)
         popular = ((stock + 1.0) ** random.random(len(topic))).astype(np.int64) - 1
         linked = last // self.topics + random.choice(_LINKS, len(topic))

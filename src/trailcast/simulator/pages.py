@@ -13,7 +13,7 @@ EXPERT_TOOLS = ("advanced-search", "filters", "compare", "specifications", "pric
 PAGES = (*SHARED_PAGES, *GUIDES, *EXPERT_TOOLS, "product")
 CART, CHECKOUT, PRODUCT = (PAGES.index(page) for page in ("cart", "checkout", "product"))
 ENTRANCE = len(PAGES)
-"""The row of a table of moves that says where a visit begins."""
+"""The extra row in the table from `moves`, which gives the chances of a visit's first page."""
 
 HAS_TOPIC = np.array([page not in ("home", "help", "checkout") for page in PAGES])
 IS_LISTING = np.isin(PAGES, ("home", "search", "category", "offers", "bestsellers", "advanced-search"))
@@ -23,7 +23,7 @@ _LEAVING = {"home": 0.09, "help": 0.25, "checkout": 0.65, "cart": 0.06, "product
 LEAVING = np.array([_LEAVING.get(page, 0.05) for page in PAGES])
 _SECONDS = {"home": 5, "product": 16, "reviews": 25, "compare": 25, "specifications": 20, "checkout": 45}
 SECONDS = np.array([_SECONDS.get(page, 9) for page in PAGES])
-"""The median time on a page."""
+"""The median time on each page."""
 
 _NOVICE: dict[str, dict[str, float]] = {
     "entrance": {"home": 5, "search": 2, "offers": 1, "product": 2},
@@ -56,8 +56,11 @@ _EXPERT: dict[str, dict[str, float]] = {
 
 
 def moves() -> Array:
-    """The chance of each next page, by expertise (0 or 1) and by page. The basket decides on cart and checkout."""
-    # A page that only the other kind reaches has a row too, so that every row is a distribution.
+    """Return the chance of each move, indexed by expertise (0 or 1), page and next page.
+
+    Moves to the cart and the checkout are left out, since `Browsing` decides those from the visit so far.
+    """
+    # Each kind of visitor borrows the other's rows for pages that it never reaches, so that every row sums to 1.
     tables = (_EXPERT | _NOVICE, _NOVICE | _EXPERT)
     weights = np.array([[[table[row].get(to, 0) for to in PAGES] for row in (*PAGES, "entrance")] for table in tables])
     return np.asarray(weights / weights.sum(axis=2, keepdims=True))

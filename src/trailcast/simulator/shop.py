@@ -16,6 +16,7 @@ from trailcast.simulator.visitors import MAIN_TOPICS, Visitors
 from trailcast.simulator.visits import VISIT, Browsing, joined
 
 _HOUR = 3_600_000
+# Playing more visits side by side spreads the cost of each NumPy call, and takes more memory.
 _VISITS_AT_ONCE = 16_384
 _GONE = np.iinfo(np.int64).max
 _BEFORE_THE_BABY = [DEPARTMENTS.index(topic) for topic in ("clothing", "ornaments", "amusement")]
@@ -68,7 +69,7 @@ class Shop:
             raise TrailcastError("the shop's visits must be more than its change_visits")
 
     def tables(self, truth: bool = False) -> Iterator[pa.Table]:
-        """Native events in time order, a few hundred thousand at most in each table."""
+        """Yield native events in time order, a few hundred thousand at most in each table."""
         return _Run(self).tables(truth)
 
     def table(self, truth: bool = False) -> pa.Table:
@@ -104,7 +105,8 @@ class _Run:
                 yield pa.table(self._columns(ready) | (self._truth(ready) if truth else {}))
 
     def _due(self) -> Array:
-        """The users who come next. None runs far ahead, so few events have to be held back."""
+        """Choose the users whose visits to play next. None is far ahead of the earliest, so few events are held
+        back."""
         soon = min(int(self._next_visit.min()) + int(self._shop.hours_between_visits * _HOUR * 10), _GONE - 1)
         users = np.flatnonzero(self._next_visit <= soon)
         if len(users) > _VISITS_AT_ONCE:

@@ -31,7 +31,7 @@ _NEVER = np.iinfo(np.int32).max
 
 
 class Visitors:
-    """Every array has one element, or one row, for each visitor."""
+    """The backgrounds and interests of all visitors. Every array has one element, or one row, for each."""
 
     def __init__(self, random: Random, count: int, expert_share: float, catalogue: Catalogue) -> None:
         self.expert = happens(random, expert_share, count)
@@ -41,21 +41,21 @@ class Visitors:
         self._missing["country"][:] = self._missing["device"][:] = False
         stage = np.searchsorted([limit for limit, _ in _STAGES], self.traits["age"])
         self._segment = (stage * len(_GENDERS) + self.traits["gender"]).astype(np.int8)
-        self._tastes = Choices(_appeal()[:, catalogue.department] * catalogue.popularity)
+        self._topics_by_segment = Choices(_appeal()[:, catalogue.department] * catalogue.popularity)
         self.interests = self._draw_interests(random, np.arange(count), np.empty((count, 0), np.int32))
         self.former_interests = self.interests.copy()
         self.change_visit = np.full(count, _NEVER, np.int32)
         """The number of the visit with which a change of interest begins."""
 
     def passing_fancy(self, random: Random, users: Array) -> Array:
-        """Any topic, as likely as it appeals to people of that background."""
-        return self._tastes.draw(random, self._segment[users].astype(np.int64))
+        """Draw a topic for each user, weighted by its popularity and its appeal to people of their age and gender."""
+        return self._topics_by_segment.draw(random, self._segment[users].astype(np.int64))
 
     def change_interests(self, random: Random, users: Array) -> None:
         self.interests[users] = self._draw_interests(random, users, self.former_interests[users])
 
     def settle(self, users: Array) -> None:
-        """Make a finished change the way things have always been."""
+        """Finish any change of interest: make the current interests the baseline, and plan no further change."""
         self.former_interests[users] = self.interests[users]
         self.change_visit[users] = _NEVER
 
@@ -65,7 +65,7 @@ class Visitors:
         return values | {name: pa.array(names).take(values[name]) for name, names in _NAMES.items()}
 
     def _draw_interests(self, random: Random, users: Array, taken: Array) -> Array:
-        """Main topics that differ from each other, and from those taken."""
+        """Draw main topics for each user that differ from each other, and from those in `taken`."""
         for _ in MAIN_TOPICS:
             topic = np.empty(len(users), np.int32)
             waiting = np.arange(len(users))

@@ -31,9 +31,10 @@ VISIT = np.dtype(
     ],
     align=True,
 )
-"""A visit as it stands at one moment. An event is a copy of it."""
+"""The state of a visit at one moment. Each event is a snapshot of it."""
 
 _TURNS_TO_ANOTHER_TOPIC = 0.55
+# The chance that a chosen topic is a passing fancy: drawn by background alone, and not marked as an interest.
 _PASSING_FANCY = 0.15
 _RELATED_TOPIC = 0.25
 _GOES_BACK = 0.12
@@ -57,7 +58,7 @@ class Browsing:
         self._moves = Choices((habits * moves).reshape(-1, len(pages.PAGES)))
 
     def play(self, visits: Array) -> Array:
-        """All the events of visits that stand at the entrance. Those of one visit are in order."""
+        """Play new visits to their ends, and return all their events. Those of one visit are in order."""
         events = []
         visits["page"] = visits["previous_page"] = pages.ENTRANCE
         visits["product"] = -1
@@ -87,7 +88,8 @@ class Browsing:
         visits["behaviour"] = np.select([page == CART, page == CHECKOUT], [ADD_TO_CART, BUY], CLICK)
 
     def _next_page(self, visits: Array) -> Array:
-        """A first-order move, unless the basket or the back button, which depend on more of the path, prevail."""
+        """Draw each next page from a first-order Markov chain, unless the visitor pays, adds to the basket or goes
+        back. Those three depend on more of the path."""
         user, page, previous = visits["user"], visits["page"], visits["previous_page"]
         kind = self._visitors.traits["country"][user].astype(np.int64) * 2 + self._visitors.expert[user]
         onward = self._moves.draw(self._random, kind * (pages.ENTRANCE + 1) + page)
@@ -108,14 +110,14 @@ class Browsing:
         visits["interested"][which] = ~wanders
 
     def _pause(self, visits: Array) -> Array:
-        """Milliseconds on the page: about three times as long on a topic that interests the visitor."""
+        """Draw the milliseconds spent on each page: about three times as many on a topic that interests the visitor."""
         attention = np.where(pages.HAS_TOPIC[visits["page"]], np.where(visits["interested"], 1.5, 0.5), 1)
         median = pages.SECONDS[visits["page"]] * attention * self._visitors.pace[visits["user"]]
         seconds = np.clip(median * self._random.lognormal(0, 0.7, len(visits)), 0.3, _LONGEST_PAUSE_SECONDS)
         return np.asarray(seconds * 1000, np.int64)
 
     def _reactions(self, visits: Array, pause: Array) -> Array:
-        """Scrolls, bookmarks and saves, halfway through the stay on a product."""
+        """Draw the scrolls, bookmarks and saves, which happen halfway through the stay on a product."""
         views = np.flatnonzero(visits["page"] == PRODUCT)
         behaviour = _REACTIONS.draw(self._random, visits["interested"][views].astype(np.int64))
         reacts = views[behaviour != CLICK]

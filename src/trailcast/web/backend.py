@@ -21,15 +21,15 @@ class Backend(Protocol):
 
     @property
     def shards(self) -> list[ShardMetrics]:
-        """Those that run in this process."""
+        """The metrics of the shards that run in this process."""
 
     @property
     def alerts(self) -> Collection[bytes]:
-        """The latest few, as they were published, oldest first."""
+        """The latest few drift alerts, as they were published, oldest first."""
 
     @property
     def shard_count(self) -> int:
-        """Of the whole deployment."""
+        """The number of shards in the whole deployment."""
 
     @property
     def peers(self) -> Collection[str]:
@@ -39,4 +39,4 @@ class Backend(Protocol):
         """Run a function on the model, between two steps. Raises `UnavailableError` while there is none."""
 
     async def on_pipeline(self, query: Callable[[Pipeline], Seen]) -> Seen:
-        """The same, on the shards that run in this process."""
+        """Like `on_model`, but run the function on the pipeline, which holds this process's shards."""

@@ -20,7 +20,7 @@ _STATIC = Path(__file__).parent / "static"
 
 @asynccontextmanager
 async def dashboard(settings: HttpSettings, backend: Backend) -> AsyncIterator[list[web.AbstractRouteDef]]:
-    """Gives the routes, and records the backend's history until the block ends."""
+    """Yield the routes, and record the backend's history until the block ends."""
     history, peers = History(backend), Peers(settings)
     recording = asyncio.create_task(history.record())
     try:

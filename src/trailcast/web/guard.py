@@ -1,4 +1,4 @@
-"""Who may read what. Everything is closed, but for the few paths that say nothing of users or traffic."""
+"""Access control. Every path is guarded, except the few that reveal nothing about users or traffic."""
 
 import hmac
 import re
@@ -53,7 +53,7 @@ class Guard:
 
 
 def _require_token(request: web.Request, token: str) -> None:
-    """A browser never sends the token by itself, so this also keeps out other sites' pages."""
+    """Check the bearer token. A browser never sends it by itself, so this also keeps out other sites' pages."""
     scheme, _, given = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
     if scheme.lower() != "bearer" or not given.isascii() or not hmac.compare_digest(given, token):
         message = "send the server's http.token, as `Authorization: Bearer TOKEN`"

@@ -21,7 +21,7 @@ class History:
         self.seconds: deque[Second] = deque(maxlen=_SECONDS_KEPT)
 
     async def record(self) -> None:
-        """Runs until it is cancelled."""
+        """Append a summary of each second's work, until cancelled."""
         while True:
             await asyncio.sleep(1 - time.time() % 1)
             with suppress(UnavailableError):
@@ -30,7 +30,7 @@ class History:
     def _add(self, guesses: Counter[str]) -> None:
         shards = self._backend.shards
         outcomes = {shard.shard: _outcomes(shard.totals) for shard in shards}
-        # A shard that has just arrived brings its totals with it, so it counts from the next second.
+        # A newly assigned shard's totals include its earlier work, so it is counted only from the next second.
         work = guesses - self._guesses
         for shard in outcomes.keys() & self._outcomes:
             work += outcomes[shard] - self._outcomes[shard]

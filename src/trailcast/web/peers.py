@@ -1,4 +1,4 @@
-"""Puts one question to all the other workers."""
+"""Sends one query to all the other workers."""
 
 import asyncio
 from collections.abc import Collection
@@ -22,7 +22,7 @@ class Peers:
     async def ask(
         self, urls: Collection[str], path: str, kind: type[Answer], **query: str
     ) -> tuple[list[Answer], list[str]]:
-        """The answers, and the URLs of the workers that gave none."""
+        """Query the workers concurrently. Return their answers, and the URLs of those that gave none."""
         urls = sorted(urls)
         answers = await asyncio.gather(*(self._ask_one(url + path, kind, query) for url in urls))
         silent = [url for url, answer in zip(urls, answers, strict=True) if answer is None]

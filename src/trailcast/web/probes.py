@@ -22,7 +22,7 @@ _SHARD_GAUGES = {"lag_records": "Records not read yet.", "waiting_events": "Even
 
 
 def probe_routes(status: Callable[[], WorkerState], metrics: Callable[[], Metrics]) -> list[web.RouteDef]:
-    """A process is healthy unless it is stalled, and ready only when it is working."""
+    """Make the probes' routes. A process is healthy unless it is stalled, and ready only when it is working."""
     registry = CollectorRegistry()
     registry.register(_Collector(metrics))
     ProcessCollector(registry=registry)

@@ -17,20 +17,20 @@ USUAL_PORT = 6066
 _ANY_FREE_PORT = 0
 _SHUTDOWN_SECONDS = 1
 
-# A malformed request gets its 400. Its traceback would let anyone fill the log, and may quote a user's id.
+# A malformed request gets a 400 but is not logged: tracebacks would let anyone fill the log, and may quote a user's id.
 log = logging.getLogger(__name__)
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 
 @asynccontextmanager
 async def serving(settings: HttpSettings, routes: Iterable[web.AbstractRouteDef]) -> AsyncIterator[int]:
-    """Serve these routes, behind the guard, until the block ends. Gives the port."""
+    """Serve these routes, behind the guard, until the block ends. Yield the port."""
     with _listen(settings) as listener:
         address, port, *_ = listener.getsockname()
         app = web.Application(middlewares=[Guard(settings, ipaddress.ip_address(address).is_loopback).check])
         app.on_response_prepare.append(add_headers)
         app.add_routes(routes)
-        # No access log: the addresses hold user ids.
+        # No access log: the URLs hold user ids.
         runner = web.AppRunner(app, logger=log, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
         await runner.setup()
         try:
