@@ -10,10 +10,11 @@ from trailcast.models.trail import Steps
 
 _SCORED, _HITS, _FIRST_ORDER_HITS = range(3)
 _RECENT_STEPS = 20_000
+"""The time constant of the recent figures, in scored steps. Longer is steadier, and shows a change later."""
 
 
 class Accuracy(Component):
-    """Since the process began, and of late; for the predictor, and for a first-order model as the baseline."""
+    """Measures the top-1 accuracy of the predictor and of a first-order baseline, both overall and recently."""
 
     name = "accuracy"
     user_state = np.dtype([("guess", "i8"), ("first_order_guess", "i8")])

@@ -1,7 +1,7 @@
-"""The circumstances in which visitors take steps, which a typed path leaves unsaid.
+"""Learns the topics, behaviours and pauses that come with steps, to fill them in for a query that gives only a path.
 
-For each action, rows of counts say which topics and behaviours it comes with. Most actions only ever have one topic
-and are plain clicks: those get no rows. Pauses and explicit contexts are sampled over the whole site.
+For each action, rows of counts say which topics and behaviours it comes with. Most actions only ever have one topic and
+are plain clicks: those get no rows. Pauses and explicit contexts are sampled over the whole site.
 """
 
 import numpy as np
@@ -18,13 +18,13 @@ from trailcast.models.trail import FIRST_EXPLICIT, MAX_CONTEXTS
 SAMPLE_SIZE = 64
 """The visitors that a path's answer is averaged over. More would make it steadier, and slower."""
 CIRCUMSTANCE_CHANGES = 4
-"""The most that `note_circumstances` notes: for each of two rows, the earlier visits and this one."""
+"""The most changes that `note_circumstances` queues: in each of two rows, the earlier visits and this one."""
 _SAMPLED = np.dtype([("pause", "f4"), ("explicit", "i8", MAX_CONTEXTS - FIRST_EXPLICIT)], align=True)
 _REMEMBERED_STEPS = 1_000_000
 
 _TOPICS, _BEHAVIOURS = 20, 22  # even, so unlike any name's key
 _SAME_AS_BEFORE, _UNLISTED = -2, -4
-"""In a row of topics: that of the session's previous step; and, when drawing, one of the rare ones."""
+"""Stand-ins for the previous step's topic, and for a drawn value that is too rare for its row to list."""
 _CLICK = 1
 """In a row of behaviours, each is counted under its index plus this, since no cell may be 0."""
 _MOST_EARLIER_VISITS = 8.0
@@ -44,7 +44,7 @@ class Circumstances(Component):
 
     @property
     def sampled(self) -> Records:
-        """`SAMPLE_SIZE` of them, with repeats while there have been fewer."""
+        """Exactly `SAMPLE_SIZE` sampled steps, repeated as needed if fewer have been seen."""
         return np.resize(self._sample[: max(self._offered[0], 1)], SAMPLE_SIZE)
 
     def checkpoint(self) -> Arrays:
@@ -89,7 +89,10 @@ def _row(action: Key, kind: int) -> Key:
 
 @inner
 def _varies(counts: Counts, row: Key, is_unusual: bool, usual: Key, earlier_visits: float) -> bool:
-    """Whether the row is counted. The first unusual step starts it, with the visits before that one as usual ones."""
+    """Return whether the action has this row, and start it at the first unusual step.
+
+    Earlier visits were not counted, so a new row is credited with them as usual ones.
+    """
     if row_of(counts, row).total > 0:
         return True
     if is_unusual and earlier_visits > 0:

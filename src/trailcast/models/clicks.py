@@ -26,7 +26,7 @@ class Clicks(NamedTuple):
     topic: Keys
     behaviour: NDArray[np.uint8]
     navigation: Flags
-    """False for evidence that is no step in the path, such as a scroll."""
+    """False for an event that is not a step in the path, such as a scroll."""
     teaches: Flags
     """False for an event that is answered but must change nothing, such as a late one."""
     categories: Keys

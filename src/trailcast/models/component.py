@@ -90,7 +90,7 @@ class Component:
         """
 
     def checkpoint(self) -> Arrays:
-        """What it has learned online, as views of its own arrays."""
+        """Return what has been learned online, as views, so that the default `restore` can write into them."""
         return {}
 
     def restore(self, stored: Arrays) -> None:
@@ -109,7 +109,7 @@ class Component:
         """Drop any copy of this visitor's `user_state`."""
 
     def add_shard(self, shard: int, shards: int, users: Iterable[Records]) -> None:
-        """This process now runs one of so many shards. `users` reads the `user_state` of some of its visitors."""
+        """Take on one of `shards` shards. `users` yields the stored `user_state` of some of its visitors."""
 
     def drop_shard(self, shard: int) -> None:
         """Drop all that came from a shard's visitors, since another worker may now change or erase them."""

@@ -29,6 +29,7 @@ LASTING_STEPS = 250_000
 RECENT_STEPS = 1_000
 """The steps, over the whole site, after which a visit counts 1/e towards each kind of popularity."""
 _KEPT = 2**60
+"""A count of mentions so high that pruning takes every other name first."""
 
 
 class Names(NamedTuple):
@@ -41,7 +42,7 @@ class Names(NamedTuple):
 
 
 class Mentions(NamedTuple):
-    """News about some names, by column."""
+    """A delta to the name table, by column, as it is stored and sent."""
 
     key: Keys
     topic: Keys
@@ -59,7 +60,7 @@ def entry_of(names: Names, key: Key) -> Record:
 
 @inner
 def visitors_of(entry: Record) -> int:
-    """At least this many visitors have taken the action."""
+    """Return a lower bound on the action's distinct visitors: the number of bits set in its bitmap."""
     bits = entry.visitor_bitmap
     bits = (bits & 0x5555555555555555) + ((bits >> 1) & 0x5555555555555555)
     bits = (bits & 0x3333333333333333) + ((bits >> 2) & 0x3333333333333333)
@@ -69,7 +70,7 @@ def visitors_of(entry: Record) -> int:
 
 @inner
 def visit(names: Names, action: Key, topic: Key, visitor_bitmap: Key, weight: float) -> None:
-    """Count steps to an action, once `pass_steps` has made room for them."""
+    """Count steps to an action. Call `pass_steps` on the site's entry first, to advance its clock by them."""
     entry, site = entry_of(names, action), names.site[0]
     site.lasting += weight
     site.recent += weight
@@ -83,6 +84,7 @@ def visit(names: Names, action: Key, topic: Key, visitor_bitmap: Key, weight: fl
 
 @inner
 def pass_steps(entry: Record, steps: float) -> None:
+    """Advance an entry's clock, and fade its popularity to match."""
     entry.lasting *= decay(steps / LASTING_STEPS)
     entry.recent *= decay(steps / RECENT_STEPS)
     entry.clock += steps
@@ -174,16 +176,16 @@ class NameTable:
         return pa.StringArray.from_buffers(len(keys), pa.py_buffer(offsets), pa.py_buffer(text))
 
     def are_actions(self, keys: Keys) -> Flags:
-        """Which have been a step, and are not only the name of a topic or a category."""
+        """Flag the keys that have been a step, as opposed to only naming a topic or a category."""
         return np.asarray(self.table.slots["topic"][self._slots_of(keys)] != 0)
 
     def are_private(self, keys: Keys, min_visitors: int) -> Flags:
-        """Which are actions from URLs that too few visitors have taken."""
+        """Flag the actions from URLs that too few visitors have taken for them to be shown to others."""
         visitors = np.bitwise_count(self.table.slots["visitor_bitmap"][self._slots_of(keys)].view(np.uint64))
         return np.logical_and(visitors > 0, visitors < min_visitors)
 
     def busiest(self, limit: int, min_visitors: int) -> tuple[Keys, Floats]:
-        """The actions with the most traffic of late, of those that are not private, and that traffic."""
+        """Return the keys and the faded traffic of the busiest actions, leaving out private ones."""
         slots = self.table.slots
         public = np.flatnonzero(np.bitwise_count(slots["visitor_bitmap"].view(np.uint64)) >= min_visitors)
         traffic = slots["lasting"][public] * np.exp((slots["clock"][public] - self._site["clock"]) / LASTING_STEPS)
@@ -198,7 +200,7 @@ class NameTable:
     def _prune(self) -> None:
         slots = self.table.slots
         self.table.remove_rarest(slots["mentions"])
-        slots["mentions"] -= slots["mentions"] // 8  # so that what was once common can be outlived
+        slots["mentions"] -= slots["mentions"] // 8  # so that names that were once common can be pruned
         occupied = np.flatnonzero(slots["key"])
         text = text_of(self.decode(slots["key"][occupied]))
         slots["start"][occupied] = text.offsets[:-1]

@@ -25,7 +25,7 @@ PAPER_PREDICTORS: dict[str, Callable[[int], Predictor]] = {
 }
 
 _CHUNK = 1024
-"""Events predicted between two checks for room. Their changes fit the processor's cache."""
+"""The events between two checks for room. More spread the cost of a check; fewer keep their changes in CPU cache."""
 
 
 class NextActionModel(Component):
@@ -70,7 +70,7 @@ class NextActionModel(Component):
         self.predictor.restore(stored)
 
     def refit(self) -> Job | None:
-        """It learns online, and only takes the occasion to age its measure of the contexts."""
+        """Fade the contexts' usefulness scores. There is no job to return, because the predictor learns online."""
         self.usefulness.forget_old_steps()
         return None
 

@@ -8,7 +8,7 @@ from trailcast.models.names import NameTable
 from trailcast.models.trail import FOUND_CONTEXTS, MAX_CONTEXTS
 
 _GRAPH_ACTIONS = 400
-"""More would give rare actions a community too, and make each refit slower."""
+"""The size of the navigation graph. More would give rare actions a community too, and make each refit slower."""
 
 
 class Site:
@@ -21,7 +21,7 @@ class Site:
         self.budget = settings.state.model_mb * 2**20
         self.counts, self.names = CountTable(self.budget * 85 // 100), NameTable(self.budget * 15 // 100)
         self.events = 0
-        """How many the whole deployment has answered."""
+        """How many events the whole deployment has answered."""
 
     def graph(self, limit: int = _GRAPH_ACTIONS) -> NavigationGraph:
         return NavigationGraph.of(self.counts, self.names, limit, self.settings.model.min_visitors)

@@ -1,4 +1,4 @@
-"""A visitor's trail: all that a predictor may know about the person in front of it."""
+"""A visitor's trail: the recent actions and session state from which their next action is predicted."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from trailcast.kernels.arrays import Flags, Floats, Key, Keys, Record, Records
 from trailcast.kernels.compiling import inner
 
 HISTORY = 32
+"""How many actions a trail keeps. More let the features look further back, and enlarge every visitor's state."""
 FOUND_CONTEXTS = ("community", "cluster", "random")
 """The contexts that need no field in the events, in the order of a trail's `contexts`."""
 COMMUNITY, CLUSTER, RANDOM, FIRST_EXPLICIT = range(len(FOUND_CONTEXTS) + 1)
@@ -47,7 +48,10 @@ class Steps(NamedTuple):
     moved: Flags
     """True if the event is a new step, `after.history[0]`, to learn from."""
     weight: Floats
-    """How much the step teaches: 1, but less and less in an endless session."""
+    """The step's training weight.
+
+    It is 1, but falls in a very long session so that a bot cannot dominate the counts.
+    """
     visitor_bit: Keys
     """One bit that stands for the visitor; all bits if the action cannot be private."""
 

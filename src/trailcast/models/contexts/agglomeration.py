@@ -1,4 +1,4 @@
-"""Agglomerative clustering of sessions (section V-A).
+"""Agglomerative clustering of sessions, after section V-A of Kiseleva and others.
 
 Clusters merge so as to keep the expected accuracy of their first-order models (equations 5 to 8) highest. A raw
 estimate makes every lone session look perfectly predictable, so each P(b|a) is shrunk towards the whole sample's.
@@ -15,6 +15,7 @@ from trailcast.kernels.compiling import compiled, inner
 from trailcast.models.trail import HISTORY, MAX_CLUSTERS
 
 MAX_SESSIONS = 400
+"""The sessions in one fit. More give steadier clusters, but every pair of them has to be compared."""
 START = 0
 """What comes before a session's first action."""
 
@@ -22,6 +23,7 @@ _SHRINKAGE = 4.0
 """The weight, in visits to an action, of the whole sample's probabilities in a cluster's."""
 _REALIGNMENTS = 4
 _WORTH_A_CHANGE = 0.015
+"""The share by which new clusters must cut the log-loss to replace the old, whose counts then no longer fit."""
 
 
 class _Sample:
@@ -76,7 +78,7 @@ def log_shares(shares: Floats) -> Floats:
 
 
 def _settle(sample: _Sample, clusters: Ints) -> tuple[Ints, float]:
-    """Move sessions to where alignment would put them, since merging undoes no mistake. Also returns the log-loss."""
+    """Reassign each session to its likeliest cluster, since merging undoes no mistake, and also return the log-loss."""
     for _ in range(_REALIGNMENTS):
         scores = _held_out_likelihoods(sample, clusters)
         clusters = scores.argmax(axis=1)
@@ -84,7 +86,7 @@ def _settle(sample: _Sample, clusters: Ints) -> tuple[Ints, float]:
 
 
 def _held_out_likelihoods(sample: _Sample, clusters: Ints) -> Floats:
-    """The log-probability of each session and each cluster together, were that session not in the sample."""
+    """Return the joint log-probability of each session and cluster, with that session left out of the counts."""
     above, below = sample.by_cluster(clusters)
     cells, sessions = sample.taken
     counts, own = sample.counts[cells, sessions, None], np.eye(MAX_CLUSTERS)[clusters[sessions]]

@@ -1,4 +1,8 @@
-"""Clusters of sessions as a context (section V-A): which are in force, and the alignment of a session to one."""
+"""Session clusters as a context (section V-A of Kiseleva and others).
+
+`agglomeration` finds the clusters in a sample of sessions. A live session is aligned to the cluster whose first-order
+model, weighted by the cluster's size, makes its steps so far likeliest.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -17,6 +21,7 @@ from trailcast.models.trail import HISTORY, MAX_CLUSTERS
 
 _LIKELIHOOD = np.dtype([("key", "i8"), ("logs", "f4", MAX_CLUSTERS)])
 _SAMPLED = np.dtype([("length", "i8"), ("actions", "i8", HISTORY)])
+"""One session of the sample, with its actions oldest first."""
 _SAMPLE_SIZE = 512
 _FEWEST_SESSIONS = 100
 _LONGEST_REFIT_INTERVAL = 2**19
@@ -48,7 +53,10 @@ def align(aligner: ClusterAligner, trail: Record) -> Key:
 
 @inner
 def sample_session(aligner: ClusterAligner, trail: Record, session: Key) -> None:
-    """Keep the session so far in its slot of the sample, until another takes that. Session 0 is no real one."""
+    """Copy the session so far to its slot in the sample, replacing what was there.
+
+    Session 0 is not real, and is skipped.
+    """
     if session != 0 and 1 < trail.length <= HISTORY:
         sampled = aligner.sample[(session >> 8) & (_SAMPLE_SIZE - 1)]
         sampled.length = trail.length
@@ -57,7 +65,7 @@ def sample_session(aligner: ClusterAligner, trail: Record, session: Key) -> None
 
 
 class Clusters(Component):
-    """Until the first clusters are found, no session has one."""
+    """Holds the current clusters and schedules their refits. Until the first fit, no session has a cluster."""
 
     name = "clusters"
 
@@ -69,7 +77,7 @@ class Clusters(Component):
         self.adopt({"transitions": np.zeros((0, 2), np.int64), "logs": logs, "shares": shares})
 
     def refit(self) -> Job | None:
-        """Each fit moves some sessions away from the counts that suit them, so fits soon become rare."""
+        """Refit at growing intervals, because each fit moves some sessions away from the counts that suit them."""
         events, fitted_at = self.site.events, int(self.fitted.get("events", 0))
         is_due = events >= fitted_at + min(2 * fitted_at, _LONGEST_REFIT_INTERVAL)
         if not is_due or np.count_nonzero(self._sample["length"]) < _FEWEST_SESSIONS:
@@ -91,7 +99,7 @@ class Clusters(Component):
 
 
 def _fit_at(events: int, sessions: list[Keys], previous: Arrays) -> Arrays:
-    """A fit notes the event count at which it was made, so that a restart does not move the next."""
+    """Fit the clusters and record the event count, so that a restart does not change when the next fit is due."""
     return fit(sessions, previous) | {"events": np.array(events)}
 
 

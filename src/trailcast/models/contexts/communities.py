@@ -1,4 +1,8 @@
-"""Communities of the navigation graph (section V-B), and the sequential alignment of a session to one."""
+"""Communities of the navigation graph as a context (section V-B of Kiseleva and others).
+
+A community is a group of actions that visitors mostly move within. The Louvain method (Blondel and others, 2008) finds
+them by greedily raising the graph's modularity.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -26,7 +30,7 @@ _TOTAL_WEIGHT = 2**24
 def align(members: Records, community: Key, action: Key) -> Key:
     """The session's community after an action: the least visited one that it has touched so far.
 
-    With two, that is the paper's rule: one step into the experts' pages, and the session is an expert's.
+    With two communities, that is the paper's rule: one step into the experts' pages, and the session is an expert's.
     """
     current, touched = members[find(members, community)], members[find(members, action)]
     if touched.key != 0 and (current.key == 0 or touched.share < current.share):
@@ -75,7 +79,10 @@ def louvain(edges: Sequence[tuple[int, int, float]]) -> tuple[list[list[int]], f
 
 
 def _identify(graph: NavigationGraph, groups: list[list[int]], previous: Arrays) -> tuple[list[int], int]:
-    """Hand on the old numbers, the largest overlap in traffic first. A number is never issued twice."""
+    """Give each group the number of the old community that shares most traffic with it.
+
+    New numbers are never reused.
+    """
     old_numbers = dict(zip(previous["actions"].tolist(), previous["numbers"].tolist(), strict=True))
     overlaps: Counter[tuple[int, int]] = Counter()
     for index, group in enumerate(groups):
@@ -93,7 +100,7 @@ def _identify(graph: NavigationGraph, groups: list[list[int]], previous: Arrays)
 
 
 class Communities(Component):
-    """The communities in force. Until the first are found, no session has one."""
+    """Holds the current communities. Until the first fit, no session has one."""
 
     name = "communities"
 

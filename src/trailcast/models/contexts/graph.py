@@ -11,6 +11,7 @@ from trailcast.models.markov.counts import ROW, Counts, CountTable, first_order_
 from trailcast.models.names import NameTable
 
 _FAINTEST_EDGE = 0.005
+"""Less likely transitions are left out. A lower bound keeps more of the graph, and makes it slower to cluster."""
 _FAINTEST_ACTION = 0.5
 
 

@@ -28,6 +28,7 @@ _SCORE = np.dtype(
 _MAX_CATEGORIES = 2000
 _WINDOW_STEPS = 2_000_000
 _STANDARD_ERRORS = 2
+"""The margin that a gain must exceed. A wider one is fooled by chance less often, and needs more steps."""
 
 
 class GuessCounts(NamedTuple):
@@ -47,7 +48,7 @@ def score_guesses(scores: GuessCounts, context: int, category: Key, own_hit: boo
 
 @dataclass(frozen=True)
 class ContextAccuracy:
-    """How a context's categories, or one of them, fared."""
+    """The top-1 accuracy of a context or of one category, beside the global model's on the same steps."""
 
     steps: float
     accuracy: float

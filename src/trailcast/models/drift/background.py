@@ -1,7 +1,7 @@
-"""W_B: what users of a similar background read, through fuzzy memberships.
+"""W_B, the background part of Xu's (2014) interest weights: what similar users read, through fuzzy memberships.
 
-Each value of region, gender, marriage and education is a crisp set. Age and income belong by degrees to the two
-nearest of a row of overlapping triangular sets. Every set keeps a tally of its members' topics.
+Each value of region, gender, marriage and education is a crisp set. Age and income belong by degrees to the two nearest
+of a row of overlapping triangular sets. Every set keeps a tally of its members' topics.
 """
 
 import math
@@ -16,10 +16,11 @@ _CATEGORIES, _FIELDS = 4, 6
 _SETS_OF_A_FIELD = 64
 _TOPICS, _MAIN_TOPICS = 32, 12
 _MEMORY = 4096.0
+"""A set's tally is halved when it passes this weight. More is steadier, and follows a change of interests later."""
 # Age is coded in years. Income is coded in eighths of a doubling, so that any currency fits.
 _CODES_BETWEEN_SETS = (12, 8)
 _INCOME_CODES = 8
-# A set speaks with half its voice once it has seen this many steps.
+# The pseudo-count of a set: after this many steps, its own tally weighs as much as the site's popularity.
 _HALF_TRUSTED = 20.0
 
 _SET = np.dtype([("topics", np.int64, _TOPICS), ("weights", np.float32, _TOPICS), ("total", np.float32)], align=True)
@@ -44,7 +45,7 @@ def note(user: Record, categories: Keys, numbers: Floats) -> None:
 
 @inner
 def membership(code: int, field: int, side: int) -> tuple[int, float]:
-    """One of the two sets, by `side`, that a field's code may belong to, and the degree to which it does."""
+    """Return one of the two fuzzy sets, by `side`, that a field's code may belong to, and its degree of membership."""
     first = field * _SETS_OF_A_FIELD
     if code == 0 or field < _CATEGORIES:
         return first + code, 1.0 if code != 0 and side == 0 else 0.0

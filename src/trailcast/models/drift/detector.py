@@ -29,18 +29,20 @@ _DEFAULT, _HSMM, _SLIDING_WINDOW, _GRADUAL_FORGETTING = range(len(get_args(Detec
 # The baselines' distances are stretched to about the range of the log-odds, which the threshold is made for.
 _STRETCH = 16
 _BACKGROUND_EVERY = 4
+"""The background sets learn from one step in this many. Learning from more would fill them sooner, and cost time."""
 _FEWEST_NAMED_STEPS = 4
 _STORED = ("sets", "calibration", "sampled")
-# A refit waits until this share more histories have been sampled, or this many.
+# A refit is due once the count of sampled histories has grown by this share, or by this number.
 _STALE_SHARE, _STALE_COUNT = 0.4, 150_000
-# A change is confirmed by a score this far above the threshold, or by one that stays near it for this many steps.
+# After an alert, a change is confirmed by a score this far above the threshold once `PATH` steps have passed, or by one
+# that stays near the threshold for this many steps.
 _CONFIRMING, _LONGEST_UNCONFIRMED = 2.0, 48
 
 
 class _Rules(NamedTuple):
     detector: int
     attention: Floats
-    """By behaviour."""
+    """The attention that each behaviour earns, by its index."""
     min_steps: int
     cooldown: int
 
@@ -160,7 +162,7 @@ def _follow(
 
 @inner
 def _adds_attention(user: Record, clicks: Clicks, row: int, rules: _Rules) -> bool:
-    """Credit the last step with the time since, and with the event itself if that is only a reaction to it."""
+    """Credit the last step with its time on page. If the event only reacts to that step, add it too and return True."""
     if user.length == 0:
         return False
     reacts = not clicks.navigation[row] and clicks.topic[row] == user.path[0]
@@ -194,7 +196,10 @@ def _take_step(user: Record, clicks: Clicks, row: int, rules: _Rules, scorer: Sc
 
 @inner
 def _begins_change(user: Record, limit: float) -> bool:
-    """After an alert the score either falls away, and nothing had changed, or holds, and the profile settles."""
+    """Return True when the score first crosses the threshold, and follow up an earlier crossing.
+
+    If the score then falls away, the alert was false. If it holds, the profile restarts from the new interests.
+    """
     if not user.alerted:
         user.alerted = user.score >= limit
         return bool(user.alerted)

@@ -1,7 +1,7 @@
-"""The features that a step gives as to whether a new segment of interests began, for each place where one could have.
+"""The features from which `segments` judges whether a visitor's interests changed at each of their latest steps.
 
-Lane k supposes that the k steps before this one are the new segment's, and that all earlier ones are old. Most
-features say how well the new steps, or the old, would have foretold this one.
+Lane k supposes that the k steps before this one are the new segment's, and that all earlier ones are old. Most features
+say how well the new steps, or the old, would have foretold this one.
 """
 
 from enum import IntEnum, auto
@@ -71,7 +71,7 @@ _HSMM_LAG = 12
 
 @inner
 def gather(user: Record, step: steps.Step, topics: TopicModel, sets: Records, tallies: Sums, features: Floats) -> int:
-    """Fill in the features of a step that is not yet remembered, but for the HSMMs'. Returns their observation."""
+    """Fill in a new step's features, except the HSMMs' deviation, and return the symbol that the HSMMs observe."""
     tag, last = steps.tag(step), steps.tag(user.steps[0])
     row = row_of(topics, tag)
     popularity, succession = topics.popularity[row], chance_after(topics, row_of(topics, last), row)
@@ -97,7 +97,7 @@ def _before_lag(tallies: Sums, index: int) -> float:
 
 @inner
 def _foresight(tallies: Sums, old: int, popularity: float, succession: float, features: Floats) -> None:
-    """How much likelier than chance the new steps, or the old, make this one."""
+    """Fill in how much likelier than chance this step is, given the new steps or, if `old`, the old ones."""
     first, rarity = old * _SIDE, 1 / popularity
     on_topic, attention = _part(tallies, sums.ON_TOPIC, old), _part(tallies, sums.ATTENTION, old)
     to_topic, moves = _part(tallies, sums.TO_TOPIC, old), _part(tallies, sums.MOVES, old)
@@ -142,7 +142,7 @@ def _place_in_path(user: Record, popularity: float, succession: float, features:
 
 @inner
 def _timing(user: Record, step: steps.Step, tallies: Sums, features: Floats) -> None:
-    """The pause tells where sessions start, and how much the last step's topic held the user."""
+    """Fill in the features of the pause, which shows where sessions start and how long the last topic held the user."""
     starts = steps.pause(step) == steps.NEW_SESSION
     usual = tallies.whole[sums.PAUSES] / (tallies.whole[sums.STEPS] - tallies.whole[sums.SESSIONS] + 1e-3)
     dwell = 0.0 if starts else 0.5 * (steps.pause(step) - usual)

@@ -1,7 +1,7 @@
-"""Evidence of a gradual change: how far the steps within reach have moved from the interests of the distant past.
+"""Detects gradual drift, by how far a visitor's latest `REACH` steps have moved from their older interests.
 
-A slow change never looks like a new segment, since each step resembles the last few dozen. A logistic regression
-weighs the overlaps. It learns from visitors whose distant past is partly swapped for someone else's.
+A slow change never looks like a new segment, since each step resembles the last few dozen. A logistic regression weighs
+the overlaps. It learns from visitors whose distant past is partly swapped for someone else's.
 """
 
 import math
@@ -18,7 +18,7 @@ from trailcast.models.drift.topic_model import TopicModel, fill_themes, load_the
 
 MIN_STEPS = REACH + 32
 EVERY = 4
-"""Slow evidence need not be weighed at every step."""
+"""Gradual drift is scored once in this many steps. A longer interval is cheaper, and can delay an alert."""
 
 
 class Overlap(IntEnum):
@@ -36,10 +36,11 @@ class Overlap(IntEnum):
 OVERLAPS = len(Overlap)
 _RIDGE = 0.02
 _FEWEST_HISTORIES = 8
-# The weight of significance while it cannot be fitted: when nothing is known, and once other evidence competes.
+# The weight of `SIGNIFICANCE` while there are too few long histories to fit it. It is high before the first refit, and
+# lower after it, when the score for sudden changes has been trained.
 _BOLD, _CAUTIOUS = 100, 30
 _PRIOR = -1.0
-# The most of their own overlap that a swapped history keeps.
+# A swapped history keeps up to this share of its own overlap, so that the examples include partial changes.
 _MOST_KEPT = 0.6
 
 

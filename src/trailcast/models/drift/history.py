@@ -12,11 +12,14 @@ from trailcast.models.drift import steps, tally
 from trailcast.models.drift.hsmm import DURATIONS, STATES
 
 SEGMENTS = 32
-"""The latest steps at which a change is looked for, each in a lane. More find older changes, and cost time in step."""
+"""How many of the latest steps are tested as the start of a change. More find older changes, and take longer."""
 fill, load, _ = operations_for(SEGMENTS)
 REACH = 2 * SEGMENTS
+"""How many steps are remembered one by one. Older ones survive only in the lasting interests."""
 PATH = 16
+"""How many of the latest steps form the current path, and keep their topics' full keys."""
 LASTING = 12
+"""How many lasting interests are kept. More describe a broad reader better, and enlarge every visitor's state."""
 _LASTING_KEEP = 0.999
 _SETTLED_SCORE = -8.0
 

@@ -97,7 +97,7 @@ def _forward_backward(
 def _retreat(
     model: Record, before: Floats, symbol: int, chance: float, later: Floats, earlier: Floats, counts: Record
 ) -> None:
-    """Take the backward variables over one symbol, and count what is expected to have happened at it."""
+    """Move the backward variables back over one symbol, and add its expected counts for EM."""
     fresh = before[0, 0] + before[1, 0] + before[2, 0] == 0
     for state in range(STATES):
         earlier[state, 0] = 0

@@ -1,4 +1,8 @@
-"""Interest weights, W = θ1·W_B + θ2·W_TR + θ3·W_L. They are worked out from a visitor's history when asked for."""
+"""The interest weights of Xu (2014), W = θ1·W_B + θ2·W_TR + θ3·W_L, computed on demand from a visitor's history.
+
+W_B comes from users of a similar background, W_TR from the attention that the visitor gave each topic, and W_L from the
+topics' places in the latest path.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -21,7 +25,7 @@ class Interests:
         self._unnamed = {0, *map(key_of, settings.never_named)}
 
     def ago(self, user: Record, sets: Records, age: int) -> InterestWeights:
-        """Every known topic's weight without the last `age` steps, heaviest first; none from beyond the path."""
+        """Return the weights of `age` steps ago, heaviest first, or none if the path does not reach so far."""
         if age > min(user["length"] - 1, PATH) and age > 0:
             return []
         path = _path(user)[age:]
@@ -59,7 +63,7 @@ def _path(user: Record) -> InterestWeights:
 
 
 def _lasting(user: Record) -> InterestWeights:
-    """The topic 0 stands for all those that found no slot."""
+    """Return the lasting interests. Topic 0 holds the weight of all those that have no slot."""
     weights = user["lasting_weights"].tolist()
     return [
         *zip(user["lasting_topics"].tolist(), weights, strict=True),

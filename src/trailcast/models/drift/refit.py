@@ -1,4 +1,4 @@
-"""The background refit: from a sample of histories that were judged normal, to all of the fitted models."""
+"""Refits all of the drift models, in the background, from a sample of histories that raised no alert."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _TRIAL_PAIRS, _TRIAL_LEAD = 128, 12
 def refit(last: Arrays, histories: Records, sets: Records, edition: int) -> Arrays:
     """The new fit, in its stored form."""
     random = np.random.default_rng(edition)
-    # Each half is replayed with what the other says of the topics, as live steps are new to the models too.
+    # Cross-fitting: each half is replayed with the other's topic model, because live steps are unseen data too.
     halves = np.array_split(histories[np.argsort(histories["lot"], kind="stable")], 2)
     held_out = [fit_topics(half["steps"]) for half in reversed(halves)]
     scorers = [scorer_from(last | topics, sets) for topics in held_out]

@@ -13,6 +13,7 @@ from trailcast.kernels.keys import combine
 from trailcast.models.drift.history import HISTORY, REACH
 
 _SIZE = 4096
+"""The histories that the sample holds. More give a refit more to learn from, and take more memory and time."""
 _FEWEST_STEPS = 24
 _EVERY = 4
 _WORDS = HISTORY.itemsize // 8
@@ -66,5 +67,5 @@ def withdraw(sample: HistorySample, user: Record) -> None:
 
 @inner
 def _place(user: Record) -> int:
-    """A visitor keeps one place until all the steps in it have been replaced."""
+    """Return the history's slot, which changes every `REACH` steps so that a long history can give several samples."""
     return (combine(np.int64(user.lot), (user.length - 1) // REACH) >> 8) % _SIZE  # type: ignore[no-any-return]

@@ -1,4 +1,7 @@
-"""The default drift score: the log-odds that a visitor's interests have changed, suddenly or gradually."""
+"""The default drift score: the log-odds that a visitor's interests have changed, suddenly or gradually.
+
+`segments` gives the odds of a sudden change and `gradual` those of a slow one. The score is the log of their sum.
+"""
 
 import math
 from typing import NamedTuple
@@ -17,7 +20,7 @@ from trailcast.models.drift.topic_model import TopicModel, fit_topics, topics_fr
 
 
 class Scorer(NamedTuple):
-    """The fitted models, and room for their work."""
+    """The fitted models, and the scratch arrays that scoring a step needs."""
 
     topics: TopicModel
     hsmms: Records
@@ -47,7 +50,7 @@ def stored_form(fitted: Arrays) -> Arrays:
 
 
 def from_stored_form(stored: Arrays) -> Arrays:
-    """A feature that the stored fit lacks gets no weight."""
+    """Undo `stored_form`, matching weights by name. A feature that the stored fit lacks gets a weight of zero."""
     models = {key: np.zeros_like(first_fit()[key]) for key in ("network", "gradual")} | {
         "hsmms": two_hsmms.first_pairs()
     }

@@ -1,7 +1,9 @@
-"""Evidence of a sudden change: for each of the latest steps, the log-likelihood ratio that a new segment began there.
+"""Detects sudden drift: for each of the latest steps, it keeps the log-likelihood ratio that a new segment began there.
 
 A small network turns a step's features into its term of each ratio. It learns from splices, by making the running sum
 of its terms tell them from histories that went on unchanged.
+
+Summing the ratios over every possible start, as in the Shiryaev-Roberts procedure, gives the odds of a change.
 """
 
 import math
@@ -18,9 +20,10 @@ from trailcast.models.drift.features import FEATURES, LANES, OFFSETS, DriftFeatu
 from trailcast.models.drift.history import SEGMENTS, fill, load
 
 HORIZON = 20
-"""The score is most alert to a change that is this many steps old."""
+"""The age of change, in steps, that the prior favours. A shorter one alerts sooner, and on more brief excursions."""
 
-# Short excursions are common and older changes have had their chance, so both need more evidence.
+# The log prior of each age. It is lower for young changes, which are often brief excursions, and for old ones, which
+# would probably have been found already.
 _AGE_PRIOR = np.where(LANES < HORIZON, 0.35 * (LANES + 1 - HORIZON), -3.5 - 0.1 * (LANES - HORIZON)).astype(np.float32)
 _IMPOSSIBLE = 1000.0
 
@@ -30,17 +33,17 @@ _LINEAR, _OUTPUT = _HIDDEN, FEATURES
 _BATCH, _EPOCHS, _MOST_UPDATES = 32, 16, 300
 _RATE, _DECAY = 0.01, 0.7
 _UNJUDGED_STEPS = 4
-# The odds that an unspliced history holds a real change, which the network is not blamed for finding.
+# The prior odds that an unspliced history holds a real change, so that the loss does not punish finding one.
 _HIDDEN_CHANGES, _MORE_IF_CLEAR = 0.02, 0.5
 _CERTAIN = 1e20
 
 
 WEIGHT_NAMES = (*DriftFeature.__members__, "OUTPUT")
-"""Of each unit's weights, in their order."""
+"""The names under which each unit's weights are stored, in order."""
 
 
 def first_network() -> Floats:
-    """Until there are splices to learn from, a topic that the old steps lack speaks for a change."""
+    """Return the untrained network, which counts a topic that the old steps lack as a sign of change."""
     network = np.random.default_rng(0).normal(0, 0.2, (_HIDDEN + 1, FEATURES + 1)).astype(np.float32)
     network[_LINEAR] = network[:, _OUTPUT] = 0
     network[_LINEAR, [DriftFeature.CONSTANT, DriftFeature.OLD_UNSEEN]] = -0.25, 0.7

@@ -1,4 +1,7 @@
-"""Examples of change, made without labels: a history whose latest steps are swapped for someone else's."""
+"""Examples of change, made without labels: a history whose latest steps are swapped for someone else's.
+
+Each splice is paired with the history's true continuation, which is the example of no change.
+"""
 
 from typing import NamedTuple
 
@@ -17,7 +20,7 @@ _SHORTEST, _LONGEST = 16, 20
 
 
 class Splices(NamedTuple):
-    """Segments in pairs: how a history went on, then how someone else's would have continued it."""
+    """Segments in pairs: a host history's own continuation, then a donor's steps in its place."""
 
     host: Ints
     age: Ints
@@ -45,7 +48,8 @@ def make_splices(histories: Records, pairs: int, random: np.random.Generator) ->
     ages = np.stack([age, random.integers(length, held[donor])], axis=1)
     columns = np.maximum(ages[:, :, None] - 1 - np.arange(SEGMENTS), 0)
     segments = histories["steps"][np.stack([host, donor], axis=1)[:, :, None], columns]
-    # The join must not give itself away by its pause. After it, some people change their pace and some do not.
+    # The first spliced step takes the host's pause, or the network would learn to spot the join by it. Half of the
+    # splices keep the host's pauses throughout, since not everyone who changes interests changes pace.
     own_pace = (np.arange(SEGMENTS) == 0) | (random.random((pairs, 1)) < 0.5)
     paced = steps.with_pause_of(segments[:, 1].astype(np.int64), segments[:, 0])
     segments[:, 1] = np.where(own_pace, paced, segments[:, 1])
@@ -86,7 +90,7 @@ def _replay(
 
 @inner
 def _rewind(source: Record, age: int, user: Record) -> None:
-    """Make a new user into the history as it stood `age` steps ago, less the steps that have since left its reach."""
+    """Rebuild in the blank `user` a history as it stood `age` steps ago, from the steps that `source` still holds."""
     for field in range(len(user.background)):
         user.background[field] = source.background[field]
     for slot in range(LASTING):

@@ -61,7 +61,7 @@ def tag(step: Step) -> Any:
 
 @inner
 def stand_in(step: Step) -> Key:
-    """A key with the step's tag, for when the topic's own is gone."""
+    """Return a key with the step's tag, for replaying a step whose topic's full key is no longer kept."""
     return tag(step) << 40 | 1
 
 

@@ -44,7 +44,10 @@ def old_part(sums: Sums, index: int) -> Lanes:
 
 @inner
 def add_up(user: Record, tag: int, topics: TopicModel, kinship: Lanes, sums: Sums) -> None:
-    """`kinship` gives the topic's affinity to another, when multiplied by that one's theme_shares."""
+    """Compute every sum for a step.
+
+    The dot product of `kinship` with another topic's theme shares is their affinity.
+    """
     for index in range(_SUMS):
         sums.whole[index] = 0
     # The older half comes first, so that the newer one's terms are what is left in the lanes.

@@ -1,4 +1,4 @@
-"""The heaviest topics of a stream, in a few slots: a weighted form of Misra and Gries's frequent items."""
+"""The heaviest topics of a stream, in a few slots: a weighted form of Misra and Gries's (1982) frequent items."""
 
 from trailcast.kernels.arrays import Floats, Key, Keys
 from trailcast.kernels.compiling import inner

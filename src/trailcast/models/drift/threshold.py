@@ -18,10 +18,11 @@ RELEASE = 4.0
 _FIRST_THRESHOLD = 3.0
 _FIRST_ALERTS = 2
 _REMEMBERED_ALERTS = 1000
+"""The counts are halved once they allow this many false alerts. More steady the threshold, and make it adapt later."""
 _RECALIBRATE_EVERY = 128
 _FEWEST_SPLICES = 0.2
-# Where splices look like ordinary wandering, so do true changes, and few alerts may be put down to them. More may
-# be, in multiples of the false ones allowed, as splices reach a score that chance almost never does.
+# These cap the alerts that may be taken as true changes, in multiples of the false ones allowed. The cap rises with the
+# share of splices that score above `_CLEAR`. Where few do, true changes are hard to tell from noise too.
 _ALWAYS_TRUSTED, _TRUSTED_IF_CLEAR, _CLEAR = 0.7, 10.0, 8.0
 # Gradual changes never reach the high levels, so they cannot be counted. They get a flat allowance.
 _FAINT_CHANGES = 0.3
@@ -42,7 +43,7 @@ _CALIBRATION = np.dtype(
 
 
 def first_calibration(events_per_alert: int) -> Records:
-    """A guess, worth a couple of alerts, that takes the score for a log-likelihood ratio."""
+    """Return a starting calibration that treats the score as a log-likelihood ratio. A few alerts outweigh it."""
     calibration = np.zeros(1, _CALIBRATION)
     calibration["threshold"] = threshold = _FIRST_THRESHOLD + np.log(events_per_alert / 400)
     calibration["events_per_alert"] = events_per_alert
@@ -76,7 +77,7 @@ def observe(calibration: Record, user: Record) -> None:
 
 @inner
 def clarity(caught: Floats) -> float:
-    """The share of splices that stand out beyond doubt."""
+    """Return the share of splices that score above `_CLEAR`, which chance almost never does."""
     return caught[_levels_up_to(_CLEAR)]  # type: ignore[no-any-return]
 
 
@@ -107,7 +108,7 @@ def _recalibrate(calibration: Record) -> None:
 
 @inner
 def _true_changes(crossings: Floats, caught: Floats) -> float:
-    """The most changes that the crossings leave room for, among the levels above their commonest."""
+    """Return an upper bound on the number of true changes, from the levels at or above the most often crossed."""
     changes = most = 0.0
     for level in range(len(LEVELS)):
         if caught[level] >= _FEWEST_SPLICES:

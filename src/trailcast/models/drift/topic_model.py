@@ -1,7 +1,8 @@
-"""What a site's topics are like: how popular each is, which follows which, and which the same people read.
+"""Models a site's topics: how popular each is, which follows which, and which the same people read.
 
-For the last, histories are taken as documents of a latent Dirichlet allocation with one theme in each lane, fitted
-by collapsed variational Bayes (CVB0). Topics are alike when they draw on the same theme_shares.
+For the last, each history is a document and each topic a word in a latent Dirichlet allocation (Blei, Ng and Jordan,
+2003), fitted by collapsed variational Bayes (CVB0; Asuncion and others, 2009). The latent dimensions are called themes
+here, since "topic" is taken. Two topics are alike when they draw on the same themes.
 """
 
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ _MOST_TOPICS = 8191
 _TAG_MASK = 2**18 - 1
 _PAIR_MASK = 2**15 - 1
 _DISCOUNT = 0.9
+"""The count that absolute discounting takes from each pair. More trusts rare pairs less, and popularity more."""
 _ROUNDS = 10
 _THEME_PRIOR, _TOPIC_PRIOR, _SHRINKAGE = 0.1, 0.05, 4.0
 
@@ -146,7 +148,7 @@ def _fit_themes(rows: NDArray[np.int32], size: int) -> Floats:
 
 @compiled
 def _reassign(words: Ints, ends: Ints, shares: Floats, counts: Floats, scale: Floats) -> None:
-    """Share each topic of each history out anew among the theme_shares, by what all the others say."""
+    """Run one CVB0 sweep: share each topic of each history among the themes, given all the other assignments."""
     start = 0
     for end in ends:
         history = fill_themes(_THEME_PRIOR)

@@ -1,7 +1,7 @@
-"""The paper's detector: one HSMM of stable behaviour and one of drifted, for each group of similar users.
+"""The detector of Xu (2014): one HSMM of stable behaviour and one of drifted, for each group of similar users.
 
-The models observe a step's pause, and its topic by the standing that it has among the user's own interests. So
-one small model serves ten topics or ten thousand, and can tell a user who has changed from one who never did.
+The models observe a step's pause, and how familiar its topic is to the user, instead of the topic itself. So one small
+model serves any number of topics, and can tell a user who has changed from one who never did.
 """
 
 import math
@@ -18,18 +18,19 @@ from trailcast.models.drift.steps import PAUSES
 PAIR = np.dtype([("stable", hsmm.HSMM), ("drifted", hsmm.HSMM), ("reference", np.float32)])
 GROUPS = 3
 AVERAGED_STEPS = 16
+"""The span of the log-likelihood ratio's moving average. A longer one is less noisy, and shows a change later."""
 
 _AKIN, _FOREIGN, _MINOR, _MAJOR, _SAME_KNOWN, _SAME_NEW = range(6)
 _MAJOR_SHARE = 0.15
 _EM_ROUNDS = 2
 _EM_SEQUENCES = 400
 _RUN_IN = 4
-# Scaled down, lest the network lean on this one coarse feature in place of the finer ones.
+# The deviation is scaled down as a feature, so that the network does not rely on it in place of the finer ones.
 _AS_A_FEATURE = 0.2
 
 
 def first_pairs() -> Records:
-    """A start for EM: a state of known topics, one of new ones, and one of staying. Drift leans to new topics."""
+    """Return the starting models for EM, with states for known topics, new topics and staying on one topic."""
     counts = np.zeros((GROUPS, 2), hsmm.HSMM)
     stable = np.array([[1, 1, 8, 8, 2, 1], [4, 4, 2, 2, 1, 2], [1, 1, 2, 2, 8, 2]])
     counts["emission"] = np.repeat([stable, stable * [2, 3, 1, 1, 1, 3]], PAUSES, axis=-1)
@@ -52,7 +53,7 @@ def symbol_of(share: float, affinity: float, repeats: bool, pause: int) -> int:
 
 @inner
 def group_of(user: Record) -> int:
-    """Users are alike by how broad their lasting interests are: about one topic, a few, or many."""
+    """Group a user by how broad their lasting interests are: about one topic, a few, or many."""
     squares = 0.0
     for slot in range(LASTING):
         squares += user.lasting_weights[slot] ** 2
@@ -79,7 +80,7 @@ def refit(
     pairs, deviations = pairs.copy(), np.zeros(symbols.shape, np.float32)
     for group in np.unique(groups):
         pair, own, changed = pairs[group : group + 1], symbols[groups == group], spliced[groups == group]
-        # A live filter is never at the start of a sequence, so these run in on some stable steps.
+        # A live filter is never at the start of a sequence, so each sequence gets some stable steps as a burn-in.
         run_in = np.hstack([np.resize(own[~changed, :_RUN_IN], (len(own), _RUN_IN)), own])
         likelihoods = {}
         for name, sequences in (("stable", own[~changed]), ("drifted", own[changed])):

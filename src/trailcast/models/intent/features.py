@@ -10,12 +10,15 @@ from trailcast.models.trail import COMMUNITY, FIRST_EXPLICIT, MAX_CONTEXTS
 
 FEATURES = 12
 BUCKETS = 2**16
-"""More would make fewer features share a weight, and take more room in each checkpoint."""
+"""More buckets would make fewer features share a weight, and take more room in each checkpoint."""
 
 
 @inner
 def hash_features(trail: Record, behaviour: int, buckets: Records) -> None:
-    """A feature's place in the list is its name in the hash, and so in the stored weights: add new ones at the end."""
+    """Write each feature's bucket to `buckets`.
+
+    A feature's index is part of its hash, so add new ones at the end to keep the stored weights valid.
+    """
     action = trail.history[0] if trail.length > 0 else 0
     previous = trail.history[1] if trail.length > 1 else 0
     stage = trail.length if trail.length < 4 else np.int64(2 * np.log2(np.float32(trail.length)))

@@ -21,7 +21,7 @@ from trailcast.models.site import Site
 from trailcast.models.trail import Steps
 
 _LEARNING_RATE = 0.06
-"""Higher learns a rare action sooner, and makes the chances of common ones noisier."""
+"""A higher rate learns a rare action sooner, and makes the chances of common ones noisier."""
 _MEMORY = 1 - 1e-4
 _PRIOR_LOG_ODDS = (-1.5, -3.0)  # of the end, and of a goal
 _WEIGHT, _SQUARES = range(2)
@@ -66,7 +66,10 @@ class Intent(Component):
         return self._unused | {name: self._regressions.weights[:, index] for index, name in enumerate(self._outcomes)}
 
     def restore(self, stored: Arrays) -> None:
-        """A goal that is new starts afresh, and one that is not asked for now is kept for later."""
+        """Load each goal's weights by name.
+
+        A new goal starts afresh; one no longer configured is kept in case it returns.
+        """
         self._unused = {name: weights for name, weights in stored.items() if name not in self._outcomes}
         for outcome, name in enumerate(self._outcomes):
             self._regressions.weights[:, outcome] = stored.get(name, (0, 1))

@@ -18,12 +18,13 @@ NONE_DUE = -1
 _EXAMPLE = np.dtype(
     [("due", "i8"), ("session", "i4"), ("event", "i4"), ("buckets", "u2", FEATURES), ("waits", "i4")], align=True
 )
-# `shown` has, for each outcome, the number of the last event that showed it. Every event shows that it had not ended.
+# `shown` holds, for each goal, the number of the last event that reached it. Its first element counts all events, since
+# any later event shows that the session had not ended.
 _OPEN_SESSION = np.dtype([("key", "i8"), ("time", "i8"), ("examples", "i4"), ("shown", "i4", MAX_OUTCOMES)], align=True)
 _QUEUE_SIZE = 2**15
-"""A busier shard learns from a sample of its sessions. A longer queue would take more memory."""
+"""The examples that can wait in a shard. A busier shard learns from a sample; a longer queue takes more memory."""
 _MAX_EXAMPLES = 200
-"""From one session, so that an endless one cannot fill the queue."""
+"""The most that one session may have waiting, so that an endless one cannot fill the queue."""
 _MAX_WAITS = 48
 """The session gaps after which an example is given up, because its session never falls silent."""
 

@@ -20,6 +20,7 @@ from trailcast.kernels.maths import decay, exp
 from trailcast.models.retrieval.shortlist import CANDIDATES, load
 
 BEST = 14
+"""How many successors a row lists. More supply more candidates, and make every row larger."""
 ROW = np.dtype(
     [
         ("key", "i8"),
@@ -34,7 +35,7 @@ ROW = np.dtype(
 )
 CELL = np.dtype([("key", "i8"), ("weight", "f4"), ("clock", "u4")], align=True)
 CHANGE = np.dtype([("row", "i8"), ("action", "i8"), ("count", "i8"), ("weight", "f4")], align=True)
-"""An addition to a cell or, where the action is `EVIDENCE`, to the row's evidence."""
+"""An addition to a cell or, where the action is `EVIDENCE`, to the row's `evidence` field."""
 EVIDENCE = 0
 
 # The kinds of row, held in the two lowest bits of its key, and how much of its weight each loses with every visit.
@@ -43,8 +44,11 @@ FADE = np.array([1 / 8192, 1 / 8192, 1 / 24], np.float32)
 _KIND_BITS = 3
 _TICKS_PER_VISIT = 16
 _LOOK_AHEAD = 8
+"""How many changes ahead a bulk update prefetches."""
 _NEARLY_ALL = 0.97
+"""A row whose list holds this share of its weight is read from the list alone. Higher is more exact, and slower."""
 _WEAR = 0.97
+"""The share of every weight that is kept each time the rows are pruned."""
 
 
 class Counts(NamedTuple):
@@ -98,7 +102,7 @@ def kind_of(row: Key) -> Key:
 
 @inner
 def row_of(counts: Counts, key: Key) -> Record:
-    """The row, or an empty one."""
+    """Return the row with this key, or an empty row if there is none."""
     return counts.rows[find(counts.rows, key)]
 
 
@@ -118,7 +122,7 @@ def weight_of(counts: Counts, row: Record, action: Key) -> float:
 
 @inner
 def weights_of(counts: Counts, row: Record, actions: Keys, scratch: Floats) -> Lanes:
-    """`weight_of` for an action in each lane. It overwrites two rows of scratch."""
+    """Return `weight_of` for the action in each lane. This overwrites two rows of `scratch`."""
     for lane in range(CANDIDATES):
         prefetch(counts.cells, combine(row.key, actions[lane]))
     for lane in range(CANDIDATES):
@@ -129,7 +133,7 @@ def weights_of(counts: Counts, row: Record, actions: Keys, scratch: Floats) -> L
 
 @inner
 def note(counts: Counts, row: Key, action: Key, count: int, weight: float) -> None:
-    """Queue an addition. Its memory is fetched meanwhile, and `apply_noted` makes it."""
+    """Queue an addition for `apply_noted`, and prefetch the row and the cell that it will touch."""
     change = counts.log[counts.progress[1]]
     change.row, change.action, change.count, change.weight = row, action, count, weight
     counts.progress[1] += 1
@@ -159,6 +163,7 @@ def _ticks_since(cell: Record, row: Record) -> float:
 
 @inner
 def _faded(cell: Record, row: Record) -> float:
+    """Return a cell's present weight. Cells fade lazily, by the traffic that their row has had since their update."""
     ticks = _ticks_since(cell, row)
     return float(cell.weight * decay(float(ticks * _fade_of(row) * np.float32(1 / _TICKS_PER_VISIT))))
 
@@ -204,7 +209,7 @@ def _rank(row: Record, action: Key, weight: float) -> None:
 
 @compiled
 def _absorb(counts: Counts, changes: CountChanges, ageing: bool) -> None:
-    # Changes in bulk have lost their order, so rows age by all of them before they gain any.
+    # Bulk changes have lost their order, so one pass ages the rows by all of them, and a second adds them.
     last = len(changes.row) - 1
     for index in range(last + 1):
         ahead = min(index + _LOOK_AHEAD, last)
@@ -226,7 +231,7 @@ class CountTable:
         self._log = np.zeros(0, CHANGE)
 
     def with_room_for(self, changes: int) -> Counts:
-        """The arrays for compiled code, ready for this many changes, with an empty log."""
+        """Return the arrays for compiled code with an empty log, growing or pruning them to fit this many changes."""
         while not self.rows.reserve(changes):
             self.rows.remove_rarest(_worth(self.rows.slots))
             self._wear()
@@ -246,7 +251,7 @@ class CountTable:
         _absorb(counts, changes, False)
 
     def _wear(self) -> None:
-        """Shrink all that survives a pruning, or pages that are gone would hold their places against new ones."""
+        """Shrink the weights that survive a pruning, so that pages which are gone in time give way to new ones."""
         self.rows.slots["total"] *= _WEAR
         self.rows.slots["weights"] *= _WEAR
         self.cells.slots["weight"] *= _WEAR
@@ -257,7 +262,7 @@ class CountTable:
 
 
 def _worth(rows: Records) -> Floats:
-    """Rare rows go first, but a first-order row outlasts any other of its size: the rest back off to it."""
+    """Score rows for pruning by their traffic. First-order rows get a bonus, because the others back off to them."""
     worth: Floats = rows["total"].copy()
     worth[kind_of(rows["key"]) == FIRST_ORDER] *= 4
     return worth

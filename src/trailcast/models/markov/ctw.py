@@ -2,7 +2,7 @@
 
 It predicts with the Bayesian average of every pruning of the suffix tree. Each node weighs its own estimate Pe
 against its children's mixture Pw, by the odds β of how well each has done: Pw = (β·Pe + Pw of the child) / (1 + β).
-A row keeps log β as its evidence. That is a sum, so it adds up across workers as counts do.
+A row keeps log β in its `evidence` field. That is a sum, so it adds up across workers as counts do.
 
 The binary original's estimator gives every symbol half a count, which would drown the data on a large site. Here a
 node shares out its pseudo-counts as its parent estimates, and the first node as the global first-order model does.
@@ -28,10 +28,11 @@ from trailcast.models.retrieval.shortlist import clear, fill, nominate_best
 from trailcast.models.trail import Steps
 
 PSEUDO_COUNTS = 32
+"""The weight, in visits, of the parent's estimate in a node's. More resists noise, and trusts a long suffix later."""
 UNSEEN = 1e-6
 """The weight of an action that has never followed the last one."""
 _MAX_LOG_ODDS = 60.0
-"""Beyond this the choice is made. Stopping here lets it be unmade if the site changes."""
+"""The bound on log β. Without it, a node's long record would take as long to reverse after the site changes."""
 _NOMINEES_OF_A_DEEP_NODE = 4
 
 
@@ -56,7 +57,7 @@ def _step(tree: Tree, shared: SharedCounts, steps: Steps, top_k: TopK) -> None:
 
 @inner
 def _note_evidence(tree: Tree, counts: Counts, depth: int, last: Key, action: Key, weight: float) -> None:
-    """Down the path for each node's Pe of the action, then back up for each Pw, and the change in each β."""
+    """Queue each node's change in log β: compute Pe of the action down the path, then Pw on the way back up."""
     estimates, global_row = tree.weights[0], row_of(counts, first_order_row(last))
     estimate = (weight_of(counts, global_row, action) + UNSEEN) / (global_row.total + 1)
     for level in range(depth):
@@ -101,5 +102,5 @@ def _nominate(tree: Tree, counts: Counts, depth: int, global_row: Record) -> int
 
 @inner
 def _own_share(row: Record) -> float:
-    """β / (1 + β)."""
+    """Return β / (1 + β), the weight of a node's own estimate against its child's."""
     return float(1 / (1 + np.exp(-min(max(row.evidence, -_MAX_LOG_ODDS), _MAX_LOG_ODDS))))

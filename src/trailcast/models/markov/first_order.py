@@ -16,7 +16,7 @@ class FirstOrder(TreePredictor):
 
 @inner
 def shortest_suffix(tree: Tree, shared: SharedCounts, trail: Record) -> Record:
-    """The first row of the tree's path or, if the category has never left this action, the global model's."""
+    """Return the first row of the tree's path, or the global row if the category has no counts for this action."""
     is_known = row_of(shared.counts, tree.path[0]).listed > 0
     return row_of(shared.counts, tree.path[0] if is_known else first_order_row(trail.history[0]))
 

@@ -1,7 +1,7 @@
-"""What every predictor is given, and what all of them do alike.
+"""The protocol of a next-action predictor, and the steps that all predictors share.
 
-A predictor's compiled loop takes the events in order. For each it notes what it wants counted, calls `observe`,
-chooses up to `CANDIDATES` candidates, and passes their probabilities to `offer`.
+A predictor's compiled loop takes the events in order. For each it notes what it wants counted, calls `observe`, chooses
+up to `CANDIDATES` candidates, and passes their probabilities to `fill_top_k`.
 """
 
 from typing import NamedTuple, Protocol
@@ -24,7 +24,7 @@ ALL_SESSIONS = -1
 
 
 class SharedCounts(NamedTuple):
-    """What all predictors share."""
+    """The tables and settings that every predictor's compiled loop is given."""
 
     counts: Counts
     names: Names
@@ -44,7 +44,7 @@ class Predictor(Protocol):
     def restore(self, stored: Arrays) -> None: ...
 
     def step(self, shared: SharedCounts, steps: Steps, top_k: TopK) -> None:
-        """For each event in turn, learn the step that it took, then fill its row of the offers."""
+        """For each event in turn, learn the step that it took, then fill its row of `top_k`."""
 
 
 @inner
@@ -77,7 +77,10 @@ def observe(shared: SharedCounts, steps: Steps, event: int) -> None:
 
 @inner
 def fill_top_k(shared: SharedCounts, candidates: Keys, chances: Lanes, trail: Record, top_k: TopK, event: int) -> None:
-    """List the likeliest candidates. One that few have taken may be a private link: only they are offered it."""
+    """Write the likeliest candidates to the event's row of `top_k`.
+
+    An action that few visitors have taken may be a private link, so it is listed only for one whose history holds it.
+    """
     top_k.first_order[event] = row_of(shared.counts, first_order_row(trail.history[0])).actions[0]
     chances = chances - 2 * matches(candidates, 0)
     listed = 0

@@ -15,9 +15,11 @@ from trailcast.models.markov.suffixes import Tree, TreePredictor, find_path, lea
 from trailcast.models.trail import Steps
 
 MIN_VISITS = 40
+"""The visits that a suffix needs before it may predict. Fewer use long suffixes sooner, and on noisier counts."""
 MIN_PROBABILITY = 0.07
-"""Any successor this likely is among those that its row lists."""
+"""Less likely successors are not tested. Any that reaches this is in its row's list, so only the list is read."""
 MIN_RATIO = 1.05
+"""How many times likelier than its parent a suffix must make some action. Higher keeps fewer suffixes."""
 
 
 class SuffixTree(TreePredictor):

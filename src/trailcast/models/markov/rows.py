@@ -20,7 +20,7 @@ NEAR_STEPS = 3
 MAX_CHANGES = (MAX_ORDER - 1) + NEAR_STEPS + 4
 """The most that `note_step` notes: the longer orders, the near rows, and the popular, lately, into and topic rows."""
 _LATELY_VISITS = 4
-"""The most that one visitor may have of an action's latest visits, lest they alone pass for a change of the site."""
+"""A visitor who has repeated an action more often is left out of its `lately_row`, so as not to mimic a site change."""
 _SESSION_START, _LATELY, _NEAR, _INTO, _TOPIC, _POPULAR = range(2, 14, 2)  # even, so unlike any name's key
 # A longer history gets a row only once the shorter one has been seen this often. Most never recur.
 _SEEN_BEFORE_EXTENDING = 1.5

@@ -22,7 +22,7 @@ _SESSION_START = 0
 
 
 class Tree(NamedTuple):
-    """Which tree to use, and room to work in."""
+    """The context whose trees are used, and scratch arrays for one prediction."""
 
     context: int
     path: Keys
@@ -32,9 +32,9 @@ class Tree(NamedTuple):
 
 
 class TreePredictor:
-    """With a context, each of its categories has a model of its own. All that it learns is in the counts."""
+    """The base of the paper's predictors, which keep all their state in the counts. Each category has its own tree."""
 
-    max_changes = 2 * (MAX_DEPTH - 1)  # a count for each node but the first, and CTW's evidence for each but the last
+    max_changes = 2 * (MAX_DEPTH - 1)  # a count for each node but the first, and CTW's log β for each but the last
 
     def __init__(self, context: int = ALL_SESSIONS) -> None:
         path, candidates = np.zeros(MAX_DEPTH, np.int64), Shortlist.empty()
@@ -54,7 +54,7 @@ def learns(steps: Steps, event: int) -> bool:
 
 @inner
 def predicts(trail: Record, top_k: TopK) -> bool:
-    """Offers with no columns ask for training alone."""
+    """Return whether to predict from this trail. A `top_k` with no columns asks for training only."""
     return bool(trail.length > 0 and top_k.actions.shape[1] > 0)
 
 
@@ -87,7 +87,10 @@ def candidate_weights(tree: Tree, counts: Counts, row: Record, chosen: int) -> L
 
 @inner
 def listed_chances(tree: Tree, row: Record) -> Lanes:
-    """Make a row's best successors the candidates. One visit's worth of probability is left for what it never saw."""
+    """Make a row's best successors the candidates, and return their probabilities.
+
+    One visit is reserved for the unseen.
+    """
     for lane in range(CANDIDATES):
         tree.candidates.actions[lane] = row.actions[lane] if lane < row.listed else 0
         tree.weights[0, lane] = row.weights[lane] if lane < row.listed else 0

@@ -1,7 +1,7 @@
-"""Corrects the first choice's probability by how such claims have turned out.
+"""Calibrates the first choice's probability by histogram binning: each bin subtracts its recent overconfidence.
 
-Training on log-loss calibrates the whole list on average. But users act on the first choice, whose probability it
-can leave a few points off.
+Training on log-loss calibrates the whole list on average. But users act on the first choice, whose probability it can
+leave a few points off.
 """
 
 import numpy as np
@@ -13,8 +13,9 @@ from trailcast.kernels.lanes import Lanes, exceeds, largest, total
 _BINS = 20
 _CLAIMS, _SURPLUS = range(2)
 _MEMORY = 1 - 1 / 4000
+"""The share of a bin's record that survives each outcome. Closer to 1 is steadier, and adapts later."""
 _PSEUDO_COUNT = 300
-"""So many claims that were right on average are assumed in each bin from the start."""
+"""Each bin is assumed to hold this many well-calibrated predictions. More make its correction smaller and steadier."""
 
 
 def new_record() -> Floats:
@@ -30,7 +31,7 @@ def note_outcome(record: Floats, claimed: float, was_right: bool) -> None:
 
 @inner
 def calibrated(record: Floats, chances: Lanes, is_action: Lanes) -> Lanes:
-    """The same order, with the first choice's probability corrected, and the others scaled to make room."""
+    """Correct the first choice's probability and rescale the others, without changing their order."""
     first = largest(chances * is_action)
     is_rest = 1 - is_action + is_action * exceeds(first, chances)
     second, rest = largest(chances * is_action * is_rest), total(chances * is_rest) + 1e-6

@@ -1,7 +1,7 @@
-"""Learned vectors that let all of a visitor's recent actions speak for a candidate, where counts are too thin.
+"""Action embeddings, which score a candidate against all of a session's recent actions where counts are too sparse.
 
-An action has one vector as part of a session and another as a candidate. A candidate's score gains the product of
-its own with the sum of the session's. Actions share a fixed number of vectors, by hash.
+An action has one vector as part of a session and another as a candidate. A candidate's score gains the product of its
+own with the sum of the session's. Actions share a fixed number of vectors, by hash.
 """
 
 import numpy as np
@@ -16,10 +16,13 @@ EMBEDDING_SIZE = 32
 fill, load, _ = operations_for(EMBEDDING_SIZE)
 
 _BUCKETS = 8192
+"""More buckets make fewer actions share a vector, and take more room in each checkpoint."""
 _ACTIONS_HEARD = 12
+"""How many of the latest actions enter the session's vector. Each weighs `_DECAY` times as much as the next newer."""
 _DECAY = 0.8
 _LEARNING_RATE = 0.015
 _KEPT = 0.9998
+"""Weight decay: the share of a candidate's vector that survives each update."""
 _SPREAD = 0.1
 _SEED = 0
 
@@ -60,7 +63,7 @@ def train_embeddings(vectors: Floats, trail: Record, candidates: Keys, errors: F
 
 @inner
 def _bounded(vector: Lanes) -> Lanes:
-    """Each side's gradient grows with the other, so without a bound the two could run away together."""
+    """Clip a vector. The session's and the candidate's gradients each grow with the other, so both could diverge."""
     return minimum(maximum(vector, -1), 1)
 
 

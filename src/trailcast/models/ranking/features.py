@@ -1,4 +1,4 @@
-"""What the network is told: about each candidate action, and about the situation as a whole."""
+"""The inputs of the ranking network: the features of each candidate action, and those of the session as a whole."""
 
 from enum import IntEnum, auto
 from typing import NamedTuple

@@ -1,7 +1,8 @@
 """The default predictor: a small network, trained as events arrive, that weighs many Markov models at once.
 
-`rows` says what is counted, and `sources` what is read. `site` and `session` gather the `evidence` for each candidate
-action, `network` turns it into probabilities, and `calibration` keeps those honest.
+A prediction retrieves a few candidates and then ranks them. `markov.rows` says what is counted, and `retrieval.sources`
+chooses the candidates. `site_features` and `session_features` describe each one, `network` turns the features into
+probabilities, and `calibration` corrects those.
 """
 
 from typing import NamedTuple
@@ -23,7 +24,8 @@ from trailcast.models.retrieval.shortlist import OTHER, matches
 from trailcast.models.retrieval.sources import anticipate, choose_candidates, find_rows
 from trailcast.models.trail import Steps
 
-# Training repeats the prediction and costs more again. A young network takes every step, a mature one a sample.
+# Training costs more than predicting, so the network learns from every step only at first. After each `_YOUTH` steps it
+# skips one more between examples, until it takes one in `_SPARSEST_EXAMPLES`.
 _YOUTH = 100_000
 _SPARSEST_EXAMPLES = 8
 
@@ -60,7 +62,7 @@ def _step(parts: _Parts, shared: SharedCounts, steps: Steps, top_k: TopK) -> Non
         anticipate(shared, steps, min(event + 1, len(steps.after) - 1), parts.features.sources)
         before, after = steps.before[event], steps.after[event]
         is_example = steps.moved[event] and before.length > 0 and _is_example(parts.steps_seen, steps.weight[event])
-        # One loop for both predictions, the lesson's and the real one, so that their code is compiled once.
+        # The training pass and the real prediction share one loop, so that their inlined code is compiled once.
         for is_real in range(0 if is_example else 1, 2):
             if is_real and steps.moved[event]:
                 rows.note_step(shared.counts, before, after, steps.weight[event])
@@ -77,6 +79,7 @@ def _step(parts: _Parts, shared: SharedCounts, steps: Steps, top_k: TopK) -> Non
 
 @inner
 def _describe(shared: SharedCounts, trail: Record, features: Features) -> int:
+    """Choose the candidates, fill in their features, and return how many there are."""
     find_rows(shared, trail, features.sources)
     chosen = choose_candidates(shared.counts, trail, features.sources, features.shortlist)
     store(features.situation, 0, fill_situation(0))

@@ -1,6 +1,9 @@
 """A softmax over the candidates, scored by one hidden layer, a direct path and the embeddings, and trained by AdaGrad.
 
 The features have a lane for each candidate, and the hidden layer a lane for each unit.
+
+The idea is to start as the interpolated Markov model and learn online how to correct it. AdaGrad is from Duchi, Hazan
+and Singer (2011). Predictions use a moving average of the weights, a form of Polyak averaging.
 """
 
 from collections.abc import Callable
@@ -38,15 +41,16 @@ from trailcast.models.ranking.features import (
 from trailcast.models.retrieval.shortlist import CANDIDATES, OTHER, fill, load, matches
 
 HIDDEN_UNITS = 32
-"""More can tell more situations apart, but learn more slowly and cost time in step."""
+"""More units can tell more situations apart, but learn more slowly and take proportionally more time."""
 LEARNING_RATE = 0.16
-"""Higher learns a new site sooner, and is noisier once it has."""
+"""A higher rate learns a new site sooner, and is noisier once it has."""
 LEAK = 0.1
-"""A unit's slope below zero, which lets one that has gone quiet come back."""
+"""The leaky ReLU's slope below zero, which lets an inactive unit recover."""
 
 _AVERAGING = 1 / 1000
-"""Smaller removes more noise from the weights that predict, and makes them follow a change later."""
+"""The rate of the weights' moving average. A smaller one removes more noise, and follows a change later."""
 _MEMORY = 1 - 1e-5
+"""The decay of AdaGrad's sums of squares, which keeps the step size from shrinking to nothing."""
 _SEED = 0
 
 _fill_units, _load_units, _ = operations_for(HIDDEN_UNITS)
@@ -102,7 +106,7 @@ class Network(NamedTuple):
         return arrays | {"embeddings": self.embeddings}
 
     def restore(self, stored: Arrays) -> None:
-        """A feature that is new starts with no weight, so that it disturbs nothing."""
+        """Load stored weights. A feature that they lack starts at zero, so that predictions are unchanged."""
         for name, array in self.named().items():
             if array.dtype.names and not name.startswith("squares"):
                 for feature in set(array.dtype.names).difference(stored[name].dtype.names or ()):
@@ -173,7 +177,10 @@ def train(network: Network, features: Features, trail: Record, chances: Lanes, t
 
 @inner
 def _propagate_to_units(weights: Weights, scratch: _Scratch) -> tuple[Lanes, int]:
-    """Replace each unit's output by its error. Returns their sum, and how many candidates it lists as having any."""
+    """Replace each unit's output by its error, and list in `scratch.terms` the candidates that have an error.
+
+    Returns the errors summed over the candidates, and the length of the list.
+    """
     summed, wrong = _fill_units(0), 0
     for lane in range(CANDIDATES):
         slopes = maximum(exceeds(_load_units(scratch.hidden, lane), 0), LEAK)
@@ -195,7 +202,7 @@ def _weighted_units(factors: Floats, rows: Floats, count: int) -> Lanes:
 
 @inner
 def _list_used_features(table: Floats, used: Ints) -> int:
-    """Many features say nothing of any candidate, as when the site has no topics. Returns how many do."""
+    """List in `used` the features that are not all zeros, and return their number. The product can skip the rest."""
     count = 0
     for row in range(FEATURES):
         used[np.uint64(count)] = row
@@ -224,7 +231,7 @@ def _multiply(left: Floats, right: Floats, product: Floats, rows: int, terms: In
 
 
 def _descent_for(load_row: Callable[[Floats, int], Lanes]) -> Callable[[Floats, Floats, Floats, int, Lanes], None]:
-    """The step for one row of weights, at the width that `load_row` reads."""
+    """Build the AdaGrad update for one row of weights, at the width that `load_row` reads."""
 
     @inner
     def descend(weights: Floats, squares: Floats, averages: Floats, row: int, gradient: Lanes) -> None:

@@ -1,4 +1,4 @@
-"""The evidence from the visitor's own history."""
+"""The ranking features that come from the visitor's own history."""
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from trailcast.models.retrieval.shortlist import CANDIDATES, fill, load, matches
 from trailcast.models.trail import HISTORY, seen_long_ago
 
 _DECAY = 0.85
+"""The weight of a step relative to the next newer one. Closer to 1 looks further back, and blurs what is recent."""
 _IS_AMOUNT = np.array([[fact >= Situation.LENGTH for fact in Situation]], np.float32)
 
 
@@ -56,7 +57,7 @@ def describe_session(trail: Record, features: Features) -> None:
 
 @inner
 def describe_situation(trail: Record, features: Features) -> None:
-    """Comes last, as it also scales the amounts that the others have noted."""
+    """Fill in the session's own features. Call it last: it also takes logarithms of the amounts that others wrote."""
     situation, history = features.situation[0], trail.history
     situation[Situation.BIAS], situation[Situation.IS_FIRST], situation[Situation.IS_SECOND] = (
         1,

@@ -1,7 +1,7 @@
-"""The evidence from the whole site's counts.
+"""The ranking features that come from the whole site's counts.
 
-Each Markov model backs off to a simpler one, and enters as the logarithm of the ratio between the two. So a model
-with no data, such as that of a tiny context, says exactly nothing.
+Each Markov model backs off to a simpler one, and enters as the logarithm of the ratio between the two. So a model with
+no data, such as that of a tiny context, contributes exactly zero.
 """
 
 import numpy as np
@@ -21,9 +21,9 @@ from trailcast.models.retrieval.sources import Source
 from trailcast.models.trail import FIRST_EXPLICIT, MAX_CONTEXTS, RANDOM, topic_tag
 
 _NEAR_LOOKED_UP = 2
-"""For the latest actions every candidate is looked up. For earlier ones, the row's list must do."""
+"""How many of the latest actions have every candidate looked up in their near row. More are more exact, and slower."""
 _CERTAIN_SURPRISE = 10
-"""The log-likelihood ratio from which a change begins to be believed. At twice this, it fully is."""
+"""The log-likelihood ratio at which the shift correction starts to apply. At twice this, it applies in full."""
 # The visits that a row needs before it counts as much as the model that it backs off to.
 _LATELY_PSEUDO_COUNT, _NEIGHBOUR_PSEUDO_COUNT, _NEAR_PSEUDO_COUNT, _CONTEXT_PSEUDO_COUNT = 6.0, 8.0, 16.0, 20.0
 _NEIGHBOURS = np.array(
@@ -45,7 +45,7 @@ def describe_site(shared: SharedCounts, features: Features) -> None:
 
 @inner
 def _describe_actions(names: Names, features: Features) -> Lanes:
-    """What holds for each candidate wherever it is met. Returns their popularity."""
+    """Fill in the features that do not depend on the session, and return each candidate's popularity."""
     scratch, site = features.scratch, names.site[0]
     for lane in range(CANDIDATES):
         prefetch(names.slots, features.candidates[lane])
@@ -88,7 +88,7 @@ def _describe_orders(counts: Counts, features: Features, popularity: Lanes) -> L
 
 @inner
 def _describe_neighbours(counts: Counts, features: Features, popularity: Lanes) -> None:
-    """The models that do not care for exact order, or that look at topics."""
+    """Fill in the features of the models that ignore exact order, or that condition on the topic."""
     table, sources = features.by_candidate, features.sources
     for feature, source in _NEIGHBOURS:
         chances = _backed_off(counts.rows[sources[source]], features, popularity, _NEIGHBOUR_PSEUDO_COUNT)
@@ -121,7 +121,7 @@ def _describe_contexts(counts: Counts, features: Features, first_order: Lanes) -
 
 @inner
 def _describe_shift_correction(row: Record, features: Features, usual: Lanes) -> None:
-    """Recent traffic as a feature and, where it differs from the usual beyond all chance, as a correction.
+    """Add recent traffic as a feature and, where it differs significantly from the usual, as a correction to the score.
 
     The correction is not learned: a network that has only seen a quiet site would have learned to ignore it.
     """
@@ -156,7 +156,10 @@ def _from_all_cells(
 
 @inner
 def _backed_off(row: Record, features: Features, simpler: Lanes, pseudo_count: float) -> Lanes:
-    """The row's probabilities. The simpler model shares out `doubt` more visits, and those that are not listed."""
+    """Return the row's smoothed probabilities.
+
+    The simpler model distributes the pseudo-count and the unlisted weight.
+    """
     if row.listed == 0:
         return simpler
     weights, listed = _listed_weights(row, features.candidates)
@@ -167,13 +170,13 @@ def _backed_off(row: Record, features: Features, simpler: Lanes, pseudo_count: f
 
 @inner
 def _pseudo_count(row: Record) -> float:
-    """After Witten and Bell: the more different successors a row has had, the likelier a new one."""
+    """Smooth a row more if it has had many distinct successors, after Witten and Bell (1991)."""
     return float(1.0 + 2.0 * row.listed)
 
 
 @inner
 def _with_rest(features: Features, chances: Lanes) -> Lanes:
-    """Give `OTHER` the probability that the candidates leave, and every lane one that has a logarithm."""
+    """Give `OTHER` the probability that the candidates leave, and keep every lane positive for its logarithm."""
     chances *= 1 - matches(features.candidates, 0)
     return maximum(chances + load(features.by_candidate, Feature.IS_OTHER) * max(1 - total(chances), 1e-4), _TINY)
 

@@ -10,7 +10,7 @@ from trailcast.kernels.hash_table import aligned_zeros
 from trailcast.kernels.lanes import operations_for
 
 CANDIDATES = 32
-"""The lanes of one prediction: a multiple of 4, up to 256. More find the answer more often, and cost time in step."""
+"""The lanes of one prediction: a multiple of 4, up to 256. More hold the next action more often, and take longer."""
 fill, load, matches = operations_for(CANDIDATES)
 
 OTHER = CANDIDATES - 1
@@ -39,12 +39,12 @@ def clear(shortlist: Shortlist) -> None:
 
 @inner
 def nominate(shortlist: Shortlist, chosen: int, action: Key) -> int:
-    """Add an action to the `chosen` so far, unless it is among them or they are enough. Returns their number."""
+    """Add an action unless it is already listed or the list is full. Returns the new number of candidates."""
     if chosen == OTHER or action == 0:
         return chosen
     slot = (action >> 8) & (_SLOTS - 1)
     held = shortlist.actions[shortlist.lanes[slot]]
-    while min(np.uint64(held), np.uint64(held ^ action)) != 0:  # another's slot; one test, as it is seldom true
+    while min(np.uint64(held), np.uint64(held ^ action)) != 0:  # probe past other actions, with one branch
         slot += 1
         held = shortlist.actions[shortlist.lanes[slot]]
     lane = min(int(shortlist.lanes[slot]), chosen)

@@ -48,7 +48,10 @@ _SECOND_CHOICE = np.array(
 
 @inner
 def anticipate(shared: SharedCounts, steps: Steps, event: int, sources: Ints) -> None:
-    """Start fetching the rows that a coming event will count in and predict from. On a large site they are far."""
+    """Prefetch the rows that a coming event will update and read.
+
+    On a large site they are seldom in the CPU's cache.
+    """
     for trails in (steps.after, steps.before):
         _list_rows(shared, trails[event], sources)
         for key in sources:
@@ -58,6 +61,7 @@ def anticipate(shared: SharedCounts, steps: Steps, event: int, sources: Ints) ->
 
 @inner
 def find_rows(shared: SharedCounts, trail: Record, sources: Ints) -> None:
+    """Fill `sources` with the slot of each row that a prediction from this trail reads."""
     _list_rows(shared, trail, sources)
     empty = find(shared.counts.rows, 0)
     for source in range(SOURCES):
@@ -66,7 +70,7 @@ def find_rows(shared: SharedCounts, trail: Record, sources: Ints) -> None:
 
 @inner
 def choose_candidates(counts: Counts, trail: Record, sources: Ints, candidates: Shortlist) -> int:
-    """Returns how many there are."""
+    """Fill the shortlist from the visitor's latest actions and the rows' best successors, and return its length."""
     clear(candidates)
     chosen = 0
     for age in range(3):
