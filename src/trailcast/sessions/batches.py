@@ -1,4 +1,4 @@
-"""What placing events in their sessions is given, and what it gives back."""
+"""The inputs and outputs of placing a batch of events in their sessions."""
 
 from typing import NamedTuple
 
@@ -48,11 +48,11 @@ class SessionRules(NamedTuple):
 
 
 class Placed(NamedTuple):
-    """The events that were kept."""
+    """Where each kept event belongs. Duplicates and the events of forgotten visitors are left out."""
 
     row: Ints
     time: Ints
-    """The event's time, put right if it was absurd."""
+    """The event's time, corrected if it was implausibly far ahead."""
     session: Keys
     clock: Ints
     """The time that the shard's stream had reached."""

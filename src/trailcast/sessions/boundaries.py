@@ -15,7 +15,7 @@ _NAMED, _STARTED, _LAST_TIME, _LAST_ACTION = range(4)
 
 @inner
 def enter_session(visit: Record, trail: Record, named: Key, time: int, clock: int, rules: SessionRules) -> bool:
-    """Go on with the session, begin one or resume one. False if the event is older than the visitor's last."""
+    """Continue, begin or resume a session. Returns False, and changes nothing, if the event is out of order."""
     is_older = time < visit.last_time
     if visit.events > 0 and not is_older and _continues(visit.named, visit.last_time, named, time, rules.gap):
         visit.named = visit.named or named
@@ -49,6 +49,7 @@ def _may_resume(parked: Ints, named: Key, time: int, gap: int) -> bool:
 
 @inner
 def _park(visit: Record, trail: Record, vacant: int) -> None:
+    """Put the current session first among the parked ones, overwriting the one at `vacant`."""
     for place in range(vacant, 0, -1):
         for field in range(_LAST_ACTION + 1):
             visit.parked[place, field] = visit.parked[place - 1, field]

@@ -1,4 +1,4 @@
-"""A shard's clock: the median time of its last nine visitors, which a few wrong clocks move neither way."""
+"""A shard's clock: the median event time of its last nine visitors, so that a few wrong clocks cannot move it."""
 
 import numpy as np
 
@@ -6,19 +6,20 @@ from trailcast.kernels.arrays import Ints, Key, Record, Records
 from trailcast.kernels.compiling import inner
 
 CLOCK_READINGS = 9
-"""More would withstand more wrong clocks, and follow the true time later."""
+"""More readings would withstand more wrong clocks, and lag further behind the true time."""
 _CLOCK = np.dtype(
     [("time", "i8"), ("newcomers", "i8"), ("visitors", "i8", CLOCK_READINGS), ("times", "i8", CLOCK_READINGS)]
 )
 
 
 def new_clocks(shards: int) -> Records:
-    """A clock's time is 0 until five visitors have come."""
+    """Return a clock for each shard. Each reads 0 until five visitors have come, which the median needs."""
     return np.zeros(shards, _CLOCK)
 
 
 @inner
 def advance(clock: Record, visitor: Key, time: int) -> None:
+    """Record a visitor's time. Each visitor holds one reading, so that a busy one cannot outvote the rest."""
     place = clock.newcomers % CLOCK_READINGS
     for index in range(CLOCK_READINGS):
         place = index if clock.visitors[index] == visitor else place
@@ -29,7 +30,7 @@ def advance(clock: Record, visitor: Key, time: int) -> None:
 
 @inner
 def median_low(times: Ints) -> int:
-    """By counting, which for so few is quicker than sorting, and allocates nothing.
+    """Return the low median. For so few values, counting is quicker than sorting, and it allocates nothing.
 
     >>> median_low(np.array([7, 1, 10**15, 4])).item()
     4

@@ -14,7 +14,7 @@ _LATE_FINGERPRINTS = 8
 
 @inner
 def fingerprint_of(arrivals: Arrivals, row: int) -> Key:
-    """An id alone would not do, since trackers give one id to several events."""
+    """Hash the event's id, action, time and behaviour. The id alone is not enough, since some trackers reuse one."""
     event = combine(arrivals.event_id[row], arrivals.action[row])
     return combine(combine(event, arrivals.stated_time[row]), np.int64(arrivals.behaviour[row]))
 
@@ -26,7 +26,7 @@ def is_duplicate(visit: Record, fingerprint: Key) -> bool:
 
 @inner
 def remember(visit: Record, fingerprint: Key, is_late: bool) -> None:
-    """Late events have their own part of the ring, or a long resend would push out the events that it repeats."""
+    """Add a fingerprint to the ring. Late events have their own part, so a long resend cannot evict the originals."""
     if is_late:
         visit.fingerprints[FINGERPRINTS - 1 - visit.late_events % _LATE_FINGERPRINTS] = fingerprint
         visit.late_events += 1

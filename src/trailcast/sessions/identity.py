@@ -25,7 +25,7 @@ def find_guests(visits: Records, slots: Ints, user_keys: Keys, is_guest: Flags) 
 
 
 def new_markers() -> HashTable:
-    """The ids that have been erased from each shard, with the time up to which their events are dropped."""
+    """Return an empty table for the ids erased from each shard, and the time up to which their events are dropped."""
     return HashTable(_MARKER)
 
 
@@ -46,7 +46,7 @@ def is_forgotten(markers: Records, arrivals: Arrivals, row: int) -> bool:
 
 @inner
 def expire(visit: Record, words: Ints) -> None:
-    """Blank a visitor's whole row, given as words, but for the device's owner."""
+    """Zero a visitor's whole row, given as words, except for the device's owner."""
     owner = visit.owner
     for index in range(len(words)):
         words[index] = 0

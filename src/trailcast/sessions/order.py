@@ -1,4 +1,4 @@
-"""Deals with time that misleads: clocks that are far ahead, and stragglers, which come a little after a later step."""
+"""Handles misleading timestamps: clocks that are far ahead, and stragglers, which arrive just after a later step."""
 
 from trailcast.kernels.arrays import Key, Record
 from trailcast.kernels.compiling import inner
@@ -7,15 +7,15 @@ from trailcast.sessions.batches import HOUR, REPAIRS, Arrivals, Placed, SessionR
 from trailcast.sessions.visitor import STRAGGLER_STEPS, take_step
 
 STRAGGLER_MS = 60_000
-"""An event that is further behind its visitor's last is late, and teaches nothing."""
+"""An event further than this behind its visitor's last is late: it is answered, but not learned from."""
 MAX_REPAIRS = 3
-"""For one straggler: the transitions into it and out of it are added, and the one across it is taken away."""
+"""The most count changes for one straggler: add the transitions into and out of it, and remove the one across it."""
 _LONE_LEAP, _IMPLAUSIBLE_LEAP = 24 * HOUR, 30 * 24 * HOUR
 
 
 @inner
 def believed_time(visit: Record, time: int, clock: int, now: int) -> int:
-    """A time that is in the future, and a month ahead of the stream too, is taken as the visitor's last."""
+    """Return the event's time, or the last known time if it is both in the future and a month ahead of the stream."""
     known = visit.last_time if visit.events > 0 else clock
     if time > now + HOUR and known > 0 and time > max(known, clock) + _IMPLAUSIBLE_LEAP:
         return int(known)
@@ -26,7 +26,7 @@ def believed_time(visit: Record, time: int, clock: int, now: int) -> int:
 def last_time_was_wrong(
     visit: Record, trail: Record, time: int, resumes: bool, clock: int, rules: SessionRules
 ) -> bool:
-    """Whether the visitor's last event stands alone and far ahead, so that an older one is not late after all."""
+    """Return whether the visitor's last event was a lone outlier far ahead, so that an older one is not late."""
     if trail.length > 1 or visit.last_time <= max(clock, time) + rules.gap:
         return False
     was_future = visit.last_time > rules.now + HOUR >= time
@@ -35,7 +35,7 @@ def last_time_was_wrong(
 
 @inner
 def fit_straggler(visit: Record, trail: Record, arrivals: Arrivals, placed: Placed, event: int) -> bool:
-    """Put a slightly late step between the two where it belongs, in the history and in the exact counts."""
+    """Insert a slightly late step where it belongs, in the history and the exact counts. Returns False if too late."""
     row, time, history = placed.row[event], placed.time[event], trail.history
     if visit.last_time - time > STRAGGLER_MS or (arrivals.named[row] != 0 and arrivals.named[row] != visit.named):
         return False

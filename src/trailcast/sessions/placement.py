@@ -27,11 +27,15 @@ from trailcast.sessions.order import MAX_REPAIRS, believed_time, fit_straggler
 from trailcast.sessions.visitor import take_step
 
 FULL_WEIGHT_STEPS = 64
-"""Until the visitor next falls silent, later steps teach less and less: together, as much as this many again."""
+"""The steps without a long silence that are learned at full weight.
+
+Later ones weigh less and less, and add up to at most as many again. A lower limit bounds a bot's influence more
+tightly, and discounts more of a long, real visit.
+"""
 
 
 def place(visitors: Records, arrivals: Arrivals, aligners: Aligners, rules: SessionRules) -> Placed:
-    """`visitors` are whole rows, of which the sections `visit` and `trail` are read."""
+    """Place a batch of events, and update the `visit` and `trail` sections of the whole rows in `visitors`."""
     size = len(arrivals.slot)
     trails = np.empty((2, size), TRAIL)
     steps = Steps(trails[0], trails[1], np.zeros(size, np.bool_), np.zeros(size, np.float32), np.empty(size, np.int64))
@@ -86,7 +90,7 @@ def _place(
     placed: Placed,
     event: int,
 ) -> bool:
-    """Returns False for a late event, which is answered from the session as it stands and leaves no trace."""
+    """Place one event. Returns False if it is late: it is then answered from the session as it stands."""
     row, time, steps = placed.row[event], placed.time[event], placed.steps
     in_order = enter_session(visit, trail, arrivals.named[row], time, placed.clock[event], rules)
     placed.session[event] = combine(arrivals.visitor[row], visit.started)

@@ -8,7 +8,9 @@ from trailcast.models.trail import extend
 from trailcast.sessions.batches import Arrivals
 
 STRAGGLER_STEPS = 4
+"""How many steps keep their times. More let a straggler be inserted further back, and enlarge every visitor's row."""
 PARKED_SESSIONS = 2
+"""How many earlier sessions can be resumed. More follow more interleaved tabs, and enlarge every visitor's row."""
 FINGERPRINTS = 32
 """More would catch a duplicate that comes after more events, and make every visitor's row larger."""
 
