@@ -1,1 +1,4 @@
-"""Building blocks for compiled code, with no knowledge of clicks. All use of LLVM and of Numba's insides is here."""
+"""Building blocks for compiled code, with no knowledge of clicks.
+
+All use of LLVM and of Numba's internals is here.
+"""

@@ -1,4 +1,4 @@
-"""Steps on many bytes at once, for compiled code. Numba's loops over so few spend longer starting than working."""
+"""SIMD operations on bytes, for compiled code. On so few, a Numba loop spends longer on set-up than on the work."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _BYTES = ir.VectorType(ir.IntType(8), STRIDE)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, size: Any) -> Any:
-    """The address of `size` bytes, which are checked where Numba checks its own indices."""
+    """Return the address of `size` bytes, with a bounds check if Numba's own checks are on."""
     held = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
         for end in (at, builder.add(at, size)):
@@ -22,7 +22,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, size: A
 
 @intrinsic  # type: ignore[untyped-decorator]
 def copy_bytes(typing: Any, target: Any, at: Any, source: Any) -> Any:
-    """`copy_bytes(target, at, source)`: all of one array into another. The caller has made room."""
+    """`copy_bytes(target, at, source)` copies all of `source` to `target[at:]`, where the caller has made room."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         held = context.make_array(source)(context, builder, arguments[2])
@@ -34,7 +34,7 @@ def copy_bytes(typing: Any, target: Any, at: Any, source: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def count_plain(typing: Any, text: Any, at: Any) -> Any:
-    """`count_plain(text, at)`: how many of the next `STRIDE` bytes precede a quote, a backslash or a control."""
+    """`count_plain(text, at)` counts the bytes before a quote, backslash or control character, up to `STRIDE`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         start = _address(context, builder, text, arguments[0], arguments[1], ir.IntType(64)(STRIDE))

@@ -55,7 +55,7 @@ def inner(function: Function) -> Function:
 
 class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba's own would first load its whole compiler, and SciPy: a quarter of a short run."""
+        """Skip Numba's refresh of its compiler, which imports SciPy and takes a quarter of a short run."""
         return self._load_overload(signature, context)
 
 
@@ -86,7 +86,10 @@ def is_compiling() -> bool:
 
 @cache
 def cache_folder() -> Path:
-    """Where machine code is kept. A folder that cannot be written is copied to a temporary one, as Numba needs that."""
+    """Return the folder for machine code.
+
+    Numba must be able to write there, so a read-only one gets a temporary copy.
+    """
     usual = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("trailcast") / "compiled")
     with suppress(OSError):
         usual.mkdir(parents=True, exist_ok=True)
@@ -103,7 +106,10 @@ def cache_folder() -> Path:
 
 @cache
 def _fingerprint(module: str) -> str:
-    """A digest of a module and all it imports from trailcast. Numba alone misses a change in an inlined function."""
+    """Hash a module's source and all that it imports from trailcast, to name its cache folder.
+
+    Numba checks only a function's own file, so it would miss a change to a function inlined from another.
+    """
     needed, pending = set(), {module}
     while pending:
         needed |= pending
@@ -130,7 +136,7 @@ def _source_of(module: str) -> str:
 
 @cache
 def _source_files() -> dict[str, Path]:
-    """By module name. Those that are not imported yet count too, so that the order of imports cannot move a digest."""
+    """Map module names to files. Modules not yet imported count too, so that import order cannot change a digest."""
     return {
         ".".join(("trailcast", *file.relative_to(root).with_suffix("").parts)).removesuffix(".__init__"): file
         for root in sys.modules["trailcast"].__path__

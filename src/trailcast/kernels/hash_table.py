@@ -1,4 +1,7 @@
-"""A hash table of records, for compiled code. The dtype's first field is `key`, which is 0 in an empty slot."""
+"""A hash table of records, for compiled code. The dtype's first field is `key`, which is 0 in an empty slot.
+
+It uses open addressing with linear probing. Keys are already hashes, so their high bits choose the slot directly.
+"""
 
 from typing import Any
 
@@ -12,6 +15,7 @@ from trailcast.kernels.arrays import Flags, Ints, Key, Records, words_of
 from trailcast.kernels.compiling import compiled, inner
 
 _FULLEST = 0.7
+"""The highest load factor. A higher one saves memory, and makes probes longer."""
 _CACHE_LINE = 64
 
 
@@ -30,7 +34,8 @@ class HashTable:
         """Grow to take this many new keys. False if the table is at its limit, and must be pruned instead."""
         wanted = int((len(self) + more) / _FULLEST) + 1
         if wanted > len(self.slots) and len(self.slots) < self._max_slots:
-            # Halvings of the limit, so that the last step of growth holds at most half as much again.
+            # Sizes are the limit halved repeatedly, so the last growth needs at most 1.5 times the limit while it
+            # copies.
             size = self._max_slots >> max((self._max_slots // wanted).bit_length() - 1, 0)
             larger = aligned_zeros(size, self.slots.dtype)
             _move(words_of(self.slots), words_of(larger))
@@ -46,12 +51,12 @@ class HashTable:
         self.used[0] = _remove(words_of(self.slots), unwanted)
 
     def remove_rarest(self, worth: np.ndarray[Any, Any]) -> None:
-        """Drop a third of the records, by their worth, given for each slot."""
+        """Drop about a third of the records: those of least `worth`, which has a value for each slot."""
         occupied = self.slots["key"] != 0
         stride = max(len(worth) // 50_000, 1)
         sample = worth[::stride][occupied[::stride]]
         limit = float(np.quantile(sample, 1 / 3, method="lower"))
-        # Records that tie at the limit go by lot, lest a table of equals be emptied.
+        # Ties at the limit are broken at random, or a table of equal records would be emptied.
         odds = (1 / 3 - np.mean(sample < limit)) / np.mean(sample == limit)
         unlucky = np.random.default_rng(len(self)).integers(256, size=len(worth), dtype=np.uint8) <= odds * 256
         self.remove((worth < limit) | ((worth == limit) & unlucky))
@@ -63,7 +68,7 @@ class HashTable:
 
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Records:
-    """Like `np.zeros`, but starting on a cache line, so that no record or vector straddles more than it must."""
+    """Like `np.zeros`, but aligned to a cache line, so that records and vectors span as few lines as possible."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
@@ -78,7 +83,7 @@ def home(slots: Records, key: Key) -> int:
 @inner
 def find(slots: Records, key: Key) -> int:
     """The slot that holds the key or, if none does, an empty one, whose fields all read as 0."""
-    # Unsigned, to spare Numba's test for a negative index; and one test of the key, to be mispredicted less.
+    # Unsigned indices skip Numba's check for negative ones. The `min` tests for "empty or equal" in one branch.
     slot, one = np.uint64(home(slots, key)), np.uint64(1)
     while min(np.uint64(slots[slot].key), np.uint64(slots[slot].key ^ key)) != 0:
         slot = slot + one if slot + one < np.uint64(len(slots)) else np.uint64(0)
@@ -96,7 +101,7 @@ def claim(slots: Records, used: Ints, key: Key) -> int:
 
 @inner
 def prefetch(slots: Records, key: Key) -> None:
-    """Start fetching a key's slot from memory, so that several look-ups wait together and not in turn."""
+    """Start loading a key's slot, so that the cache misses of several look-ups overlap."""
     _prefetch(slots, home(slots, key))
 
 
@@ -138,7 +143,7 @@ def _move(source: Ints, target: Ints) -> None:
 
 @compiled
 def _remove(words: Ints, unwanted: Flags) -> int:
-    # Starting from a gap, no run of neighbours is entered halfway, so each record can be placed anew in one pass.
+    # Starting at an empty slot means that no probe run is entered halfway, so one pass can reinsert every record.
     gap = 0
     while words[gap, 0] != 0:
         gap += 1

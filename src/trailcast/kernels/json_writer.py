@@ -71,7 +71,7 @@ def _write_digits(out: Bytes, at: int, number: int, digits: int) -> int:
 
 @inner
 def write_decimal(out: Bytes, at: int, value: float) -> int:
-    """Four decimals, cut and not rounded, so that probabilities never add up to more than 1."""
+    """Write four decimals, truncated instead of rounded so that probabilities never add up to more than 1."""
     at = write_byte(out, at, _MINUS) if value < 0 else at
     scaled = int(min(abs(value), 1e9) * DECIMALS)
     at = write_byte(out, write_integer(out, at, scaled // DECIMALS), _POINT)

@@ -1,6 +1,8 @@
 """Stable 64-bit keys for names, so that workers agree on ids without asking each other.
 
 Stored state holds these keys: changing a function here changes the state's format.
+
+A name is hashed in the manner of FNV-1a, and `combine` then mixes the result by xor-shifts and multiplications.
 """
 
 import numpy as np
@@ -35,7 +37,7 @@ def key_of(name: str) -> int:
 
 @inner
 def combine(first: Key, second: Key) -> Key:
-    """The key of an ordered pair of keys or small numbers. It is never 0."""
+    """Return the key of an ordered pair of keys or small numbers. It is always odd, and so never 0."""
     mixed = ((first ^ ((first >> 32) & _LOW_HALF)) * _GOLDEN) ^ second
     mixed = (mixed ^ ((mixed >> 32) & _LOW_HALF)) * _SCRAMBLE
     return (mixed ^ ((mixed >> 32) & _LOW_HALF)) | 1

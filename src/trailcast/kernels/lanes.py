@@ -1,6 +1,6 @@
 """`Lanes`: a short vector of float32 that compiled code treats as one value, with the usual arithmetic operators.
 
-Numba's loops over so few numbers spend longer starting than working. LLVM maps a vector to whatever registers the
+On so few numbers, a Numba loop spends longer on set-up than on the work. LLVM maps a vector to the SIMD registers the
 machine has. Each model chooses its own width with `operations_for`, and the other operations take any.
 
 >>> import numpy as np
@@ -24,7 +24,7 @@ Lanes: TypeAlias = Any
 
 _FAST = ("reassoc", "contract", "arcp", "nsz", "nnan")
 _INLINED = {"forceinline": True, "_nrt": False}
-"""By LLVM. Numba's own inlining is followed by a pass that takes a write such as `a.b.c[0] = 1` for dead code."""
+"""Leave inlining to LLVM. After Numba's own, a pass mistakes a write such as `a.b.c[0] = 1` for dead code."""
 _FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 
 
@@ -92,7 +92,7 @@ def _holds(kind: Any, dtype: Any) -> bool:
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, vector: Any, row: Any) -> Any:
-    """The address of a row, which is checked where Numba checks its own indices."""
+    """Return the address of a row, with a bounds check if Numba's own checks are on."""
     held = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
         cgutils.do_boundscheck(context, builder, row, builder.sdiv(held.nitems, held.nitems.type(vector.count)))
@@ -148,7 +148,7 @@ def _elementwise(emit: Callable[..., Any], lanes: Any, returns: Any, *kinds: Any
 
 
 def _typed(emit: Callable[..., Any], returns: Any, *kinds: Any) -> Any:
-    """Lanes of different widths do not mix."""
+    """Type an operation on lanes. Returns None, which Numba reports as a typing error, if their widths differ."""
     widths = {kind for kind in kinds if isinstance(kind, _LanesType)}
     return _elementwise(emit, lanes := widths.pop(), returns or lanes, *kinds) if len(widths) == 1 else None
 
@@ -167,7 +167,7 @@ def _define_operator(symbols: tuple[Any, ...], emit: Callable[..., Any]) -> None
     def choose(a: Any, b: Any) -> Any:
         return (lambda a, b: operation(a, b)) if isinstance(a, _LanesType) or isinstance(b, _LanesType) else None
 
-    choose.__annotations__.clear()  # Numba wants the very signature of the lambda
+    choose.__annotations__.clear()  # Numba requires the same signature as the lambda's, annotations included
     for symbol in symbols:
         overload(symbol, jit_options=_INLINED)(choose)
 
@@ -226,7 +226,7 @@ number_as_bits = _unary(lambda builder, a: builder.bitcast(builder.fptosi(a, _li
 
 @intrinsic  # type: ignore[untyped-decorator]
 def total_of_both(typing: Any, a: Any, b: Any) -> Any:
-    """`total(a) + total(b)`, for any two widths. Equal ones are added first, which spares a sum across lanes."""
+    """Return `total(a) + total(b)`. Vectors of equal width are added first, which saves one sum across lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if a == b:

@@ -41,7 +41,7 @@ def _bulge(power: Lanes) -> Lanes:
 
 @inner
 def decay(rate: float) -> float:
-    """exp(-rate) by its series: exact to float32 for small rates, and still falling fast for large ones."""
+    """Approximate exp(-rate) as 1 over a Taylor series, which is accurate for small rates and stays positive."""
     one = np.float32(1)
     x = np.float32(rate)
     return float(one / (one + x * (one + x * (np.float32(1 / 2) + x * (np.float32(1 / 6) + x * np.float32(1 / 24))))))

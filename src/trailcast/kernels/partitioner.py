@@ -13,7 +13,8 @@ LOW_32_BITS = 0xFFFFFFFF
 
 
 def shard_of(visitors: pa.StringArray | pa.BinaryArray, shards: int) -> NDArray[np.int32]:
-    """
+    """Return the shard of each visitor id.
+
     >>> shard_of(pa.array(["21", "foobar", "abc"]), 1000).tolist()
     [340, 166, 107]
     """
@@ -21,7 +22,7 @@ def shard_of(visitors: pa.StringArray | pa.BinaryArray, shards: int) -> NDArray[
 
 
 def kafka_hash_of(keys: pa.StringArray | pa.BinaryArray) -> NDArray[np.int32]:
-    """Appleby's MurmurHash2 with Kafka's seed, less its sign bit."""
+    """Return each key's MurmurHash2 (Appleby) with Kafka's seed, and with the sign bit cleared as Kafka does."""
     hashes = np.empty(len(keys), np.int32)
     _hash_all(text_of(keys), hashes)
     return hashes

@@ -12,7 +12,7 @@ from trailcast.kernels.compiling import inner
 
 
 class Text(NamedTuple):
-    """A missing value is empty."""
+    """A read-only view of a column's buffers, in which a missing value reads as empty."""
 
     offsets: NDArray[np.int32]
     data: Bytes
@@ -43,7 +43,7 @@ def text_of(column: pa.Array) -> Text:
         text = Text(
             np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset), np.frombuffer(data or b"", np.uint8)
         )
-    # Numba would compile once for writable buffers and once for read-only ones.
+    # Always read-only, or Numba would compile each function twice: for writable buffers and for read-only ones.
     text.offsets.flags.writeable = text.data.flags.writeable = False
     return text
 
@@ -55,7 +55,7 @@ def span_of(text: Text, row: int) -> slice:
 
 @inner
 def append(column: NewText, end: int, value: Bytes) -> int:
-    """Returns the new end of the column's data."""
+    """Add bytes to the row being written, and return the new end of the column's data."""
     copy_bytes(column.data, end, value)
     return end + len(value)
 
