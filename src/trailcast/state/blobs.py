@@ -14,7 +14,10 @@ _PIECE_BYTES = MAX_VALUE_BYTES - 1
 
 
 def to_rows(name: bytes, arrays: Arrays, stored_keys: Iterable[bytes]) -> list[Row]:
-    """The pieces of a NumPy archive, each starting with their number, and the deletion of any other stored piece."""
+    """Return the rows that store these arrays under a name, and that delete any pieces left from a larger version.
+
+    The arrays become a compressed NumPy archive, cut into pieces. Each piece's first byte is the number of pieces.
+    """
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **arrays)
     with pa.CompressedOutputStream(packed := pa.BufferOutputStream(), _CODEC) as stream:

@@ -40,7 +40,7 @@ class CountTally:
         _add_columns(self._sums.slots, self._sums.used, changes)
 
     def take(self) -> pa.RecordBatch:
-        """The sums so far. The tally starts again."""
+        """Return the sums so far, and reset the tally."""
         changes = CountChanges._make(np.empty(len(self) + 1, CHANGE[name]) for name in CountChanges._fields)
         _drain(self._sums.slots, changes)
         entries = pa.RecordBatch.from_arrays([column[:-1] for column in changes], schema=CountLedger.schema)
@@ -54,7 +54,7 @@ class CountLedger:
     """The stored columns, in their order. A change needs a new format."""
 
     def page_of(self, entries: pa.RecordBatch) -> NDArray[np.uint8]:
-        # By cell and not by row, so that a page with a million successors fits.
+        # Cells are spread by row and action, so that an action with very many successors cannot overfill one page.
         cells = columns(entries)
         return ((cells.row ^ cells.action) >> 8).astype(np.uint8)
 
@@ -76,7 +76,10 @@ class CountLedger:
 
 
 def _pruned(entries: pa.RecordBatch, limit: int, share: int) -> pa.RecordBatch:
-    """First-order cells may fill the page, so that they stay exact longest. The others get the shard's share."""
+    """Cut a page down to `limit` cells.
+
+    First-order cells may fill it, so that they stay exact longest. The others get at most `share` places.
+    """
     cells = columns(entries)
     is_first_order = kind_of(cells.row) == FIRST_ORDER
     room = min(limit, int(np.sum(is_first_order)) + share)
@@ -127,7 +130,7 @@ def _sum_by_row(traffic: Records, used: Ints, changes: CountChanges) -> None:
 
 @compiled
 def _fade(old: CountChanges, traffic: Records, shards: int, weights: Floats) -> None:
-    """Fade stored weights as those in memory faded meanwhile, taking the other shards to be as busy as this one."""
+    """Fade stored weights to match those in memory, assuming that every shard was as busy as this one."""
     for index, row in enumerate(old.row):
         prefetch(traffic, old.row[min(index + _LOOK_AHEAD, len(old.row) - 1)])
         weights[index] = old.weight[index] * decay(traffic[find(traffic, row)].weight * shards * FADE[kind_of(row)])

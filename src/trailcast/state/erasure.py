@@ -18,10 +18,11 @@ from trailcast.state.users import Users
 MARKER_PREFIX = b"forgotten/"
 _LEAST_SWEEP = 256
 _SWEEPS_PER_LIFETIME = 20
+"""More sweeps delete an idle user sooner after their expiry, and read the whole table more often."""
 
 
 class Erasure:
-    """A forgotten id leaves a marker, its hash and a time, so that earlier events cannot bring it back."""
+    """Erases one shard's users. A forgotten id leaves a marker, its hash and a time, that blocks its earlier events."""
 
     def __init__(self, shard: int, store: StoredState, users: Users, markers: HashTable) -> None:
         self._shard, self._store, self._users, self._markers = shard, store, users, markers
@@ -56,7 +57,10 @@ class Erasure:
         return changes
 
     def sweep(self, clock: int, lifetime: int, users_saved: int) -> None:
-        """Look a little further for idle users, faster than new ones are saved. A sweep begins only now and then."""
+        """Scan the next stretch of the table and delete idle users.
+
+        Each call reads more rows than were just saved, so that a sweep always ends. The next begins only after a pause.
+        """
         if not self._cursor and clock < self._next_sweep:
             return
         horizon, limit = clock - lifetime, _LEAST_SWEEP + 2 * users_saved

@@ -15,7 +15,10 @@ def is_workers(folder: Path) -> bool:
 
 
 def read_model_tables(folder: Path) -> list[dict[bytes, bytes]]:
-    """The model table of every shard. A worker's folder that lacks some is refused, as its counts would be short."""
+    """Return every shard's model table.
+
+    A worker's folder that lacks some is refused, as its counts would be too low.
+    """
     tables = []
     for store_folder in sorted(folder.glob("shard-*")) or [existing_store(folder)]:
         with Store(store_folder) as store:

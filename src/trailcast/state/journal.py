@@ -2,7 +2,7 @@
 
 Each checkpoint appends a *delta*, which other workers add to their model. Now and then the deltas are folded into
 256 *pages*, a few pages at each checkpoint, and then deleted. So the records' size follows the state's size, not
-the stream's age. Each page says through which delta it is complete, so a fold may stop anywhere.
+the stream's age. Each page records the last delta that it includes, so a fold may stop anywhere.
 """
 
 import struct
@@ -21,6 +21,7 @@ MAX_BATCH_BYTES = MAX_VALUE_BYTES - 10_000
 _PAGES_PER_CHECKPOINT = 8
 _FOLD_AFTER_BYTES = (2 * 2**20, 24 * 2**20)  # as much as the pages hold, within bounds: a fold takes memory
 _FOLD_AFTER_DELTAS = 2000
+"""A fold also begins after this many deltas. Fewer leave less to read at a start, and rewrite the pages more often."""
 _THROUGH = struct.Struct("<q")
 
 PageMerger: TypeAlias = Callable[[pa.RecordBatch, pa.RecordBatch], pa.RecordBatch]
@@ -53,7 +54,7 @@ def as_deltas(ledger: Ledger, entries: pa.RecordBatch, first: int) -> list[tuple
 
 
 class Contents:
-    """A journal as found in a shard's model table. Its pages and its deltas hold each entry once."""
+    """Reads a journal from a shard's model table. `pages` and `deltas` together yield each entry exactly once."""
 
     def __init__(self, ledger: Ledger, rows: Mapping[bytes, bytes]) -> None:
         self._ledger = ledger
@@ -82,7 +83,7 @@ class _Fold:
 
 
 class Journal:
-    """The writing side, which only a shard's owner has."""
+    """Writes a shard's journal. Only the shard's owner has one."""
 
     def __init__(self, ledger: Ledger, store: StoredState, budget: int, shards: int) -> None:
         self._ledger, self._store, self._budget, self._shards = ledger, store, budget, shards
@@ -97,7 +98,7 @@ class Journal:
         self._fold: _Fold | None = None
 
     def checkpoint(self, entries: pa.RecordBatch) -> list[Row]:
-        """The records that append these entries, and take any fold a little further."""
+        """Return the rows that append these entries as a delta, and that advance any fold under way."""
         if self._fold is None and self._is_time_to_fold():
             self._fold = self._begin_fold()
         # A fold must outrun the deltas, or they would pile up behind it.

@@ -1,4 +1,4 @@
-"""What a shard's state was made with. State is refused where that conflicts with the settings."""
+"""Records the format and settings that a shard's state was made with, so that conflicting ones can be refused."""
 
 from collections.abc import Mapping
 
@@ -20,7 +20,7 @@ def for_shard(stored: bytes, shard: int, shards: int) -> bytes:
 
 
 def format_of(stored: bytes) -> int:
-    """Refuses a format that this release cannot read."""
+    """Return the manifest's format version, or raise if this release cannot read it."""
     version: int = orjson.loads(stored)["format"]
     check_version(version, "the stored state")
     return version

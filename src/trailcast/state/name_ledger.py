@@ -40,7 +40,7 @@ class NameTally:
         _add_steps(self._sums.slots, self._sums.used, steps)
 
     def take(self, names: NameTable) -> pa.RecordBatch:
-        """The sums so far, with their text. The tally starts again."""
+        """Return the sums so far with their text, and reset the tally. Names whose text was pruned are left out."""
         sums = self._sums.records()
         self._sums.clear()
         text = names.decode(sums["key"])

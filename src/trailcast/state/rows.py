@@ -10,11 +10,11 @@ FORMAT_VERSION = 2
 MAX_VALUE_BYTES = 900_000
 """No stored value is larger, so that each fits a Kafka record under the broker's default limit."""
 VERSION_KEY = b"format-version"
-"""In the local table."""
+"""The key of the store's format version, in the local table."""
 ID_KEY = b"id-key"
-"""In shard 0's model table: the secret with which ids that come from IP addresses are hashed."""
+"""The key, in shard 0's model table, of the secret that hashes ids which come from IP addresses."""
 EVENT_COUNT_KEY = b"events"
-"""In each model table: its part of the count of events that the model has taken."""
+"""The key, in each model table, of that shard's part of the site's count of events."""
 
 TableName: TypeAlias = Literal["users", "model", "local"]
 TABLES: tuple[TableName, ...] = ("users", "model", "local")

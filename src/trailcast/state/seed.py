@@ -23,7 +23,7 @@ _USERS_AT_ONCE = 10_000
 
 
 def history_end(store: StoredState) -> int:
-    """The time of the last event that the state has learned, but for any that is far ahead of the other visitors'.
+    """Return the time of the last event that the state has learned, ignoring outliers far ahead of other visitors'.
 
     Too early an end does little harm, since a visitor's own state tells which events it has had already.
     """
@@ -51,12 +51,12 @@ def split(store: StoredState, count: int) -> Iterator[tuple[int, Changes]]:
 
 
 def _journals(rows: dict[bytes, bytes], shard: int, count: int) -> Iterator[Row]:
-    """Any division of the counts adds up to the same model. A name is all that they need, so shard 0 takes those."""
+    """Yield a shard's part of the journals. Counts add up however they are divided, and shard 0 takes all the names."""
     if shard == 0:
         yield from as_deltas(NAMES, pa.concat_batches([_empty(NAMES.schema), *entries_of(NAMES, rows)]), 1)
     own = [part.filter((count_ledger.columns(part).row >> 16) % count == shard) for part in entries_of(COUNTS, rows)]
     entries = pa.concat_batches([_empty(COUNTS.schema), *own])
-    # A row's cells stay together, lest those in a later delta make the earlier ones fade.
+    # Sorting keeps a row's cells together. Any in a later delta would count as new traffic, and fade the others.
     yield from as_deltas(COUNTS, entries.sort_by("row"), 1)
 
 

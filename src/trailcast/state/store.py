@@ -60,7 +60,7 @@ class Store:
                     batch.delete(key)
                 else:
                     batch.put(key, value)
-        # Each write replaces the mark of the one before, so that two marks show that writes between them were lost.
+        # Each write replaces the previous write's mark, so finding two marks on opening means that writes were lost.
         batch.delete(_WRITE_PREFIX + b"%d" % self._writes)
         batch.put(_WRITE_PREFIX + b"%d" % (self._writes + 1), b"")
         with self._explained():
@@ -76,7 +76,7 @@ class Store:
             for name in TABLES:
                 self._tables[name].flush()
                 self._tables[name].compact_range(None, None, thorough)
-        # The MANIFEST names the first and last key of every file that there has been. Opening starts a new one.
+        # RocksDB's MANIFEST keeps the first and last key of every past file. Reopening starts a new one without them.
         self.close()
         self._open()
 
@@ -116,7 +116,7 @@ class Store:
             unless_sound.pop_all()
 
     def _check_end(self, table: TableName, last_key: bytes) -> None:
-        """rocksdict's `items` ends quietly at a block that it cannot read."""
+        """Raise if a scan ended on a read error, since rocksdict's `items` stops silently at a block it cannot read."""
         cursor = self._tables[table].iter()
         try:
             cursor.seek(last_key)
@@ -129,6 +129,7 @@ class Store:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        """Turn RocksDB's errors into ones that name the folder and the cause."""
         try:
             yield
         except Exception as error:  # rocksdict raises nothing narrower

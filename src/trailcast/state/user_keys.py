@@ -1,4 +1,4 @@
-"""The keys of the `users` table. They hold hashes, so that no file of RocksDB's and no changelog names a person."""
+"""The keys of the `users` table. They hold only hashes, so that no id appears in a RocksDB or changelog key."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,8 @@ def user_keys_of(devices: pa.Array, guests: Keys | int = 0) -> Records:
 
 
 def key_of_device(device: str) -> bytes:
-    """
+    """Return the key of the row for a device and its owner.
+
     >>> len(key := key_of_device("ann@shop.example")), b"ann" in key
     (21, False)
     """

@@ -32,7 +32,7 @@ def last_time_and_owner(stored: bytes) -> tuple[int, int]:
 
 
 class UserLayout:
-    """A row's sections, each with its version."""
+    """Packs and unpacks visitors' rows of one dtype, whose sections each have a version."""
 
     def __init__(self, dtype: np.dtype[Any], versions: Mapping[str, int]) -> None:
         self.dtype, self.versions = dtype, dict(versions)
@@ -43,7 +43,7 @@ class UserLayout:
         self._earlier: dict[int, UserLayout] = {}
 
     def rows_to_store(self) -> list[Row]:
-        """Its description, for the model table."""
+        """Return the rows that describe this layout in the model table, so that a later release can read its users."""
         versions = {name: np.array(version) for name, version in self.versions.items()}
         return blobs.to_rows(_name_of(self.id), versions | {"(row)": np.zeros(0, self.dtype)}, ())
 

@@ -1,4 +1,4 @@
-"""The visitors who are active, held in memory over the shards' `users` tables."""
+"""A write-back cache of the active visitors' rows, over the shards' `users` tables."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -42,7 +42,7 @@ class Users:
         return len(self._places) > self._capacity
 
     def slots_for(self, devices: pa.Array, keys: Keys, shards: Ints, known_users: Keys) -> Ints:
-        """The index in `rows` of each event's visitor, who is read from the store if need be, and will be saved."""
+        """Return the index in `rows` of each event's visitor, loading any not in memory and marking all as changed."""
         self._batches += 1
         slots = self._load(devices, keys, np.zeros_like(keys), shards)
         is_guest = np.zeros(len(slots), np.bool_)
@@ -54,7 +54,7 @@ class Users:
         return slots
 
     def peek(self, row_key: bytes) -> Record | None:
-        """A copy of one visitor's state, wherever it is."""
+        """Return a copy of one visitor's state from memory or from a store, without caching it."""
         if (slot := self._slot_of(row_key)) != _FREE:
             return self.rows[slot : slot + 1].copy()[0]
         for store in self.stores.values() if row_key not in self._erased else ():
@@ -82,7 +82,7 @@ class Users:
         self._release(self._shards == shard)
 
     def save(self) -> dict[int, list[Row]]:
-        """Each shard's rows that changed since the last call. If memory is full, those idle longest then leave it."""
+        """Return each shard's rows that changed since the last call. If memory is full, evict those idle longest."""
         changed = np.flatnonzero(self._last_used > self._saved_at)
         self._saved_at, self._erased = self._batches, set()
         if len(blank := changed[self.rows["visit"]["events"][changed] == 0]):  # their only events were dropped
@@ -134,7 +134,7 @@ class Users:
     def _make_room(self, more: int) -> None:
         self._places.reserve(more)
         if len(self._free) < more:
-            # Pages that are never touched take no memory, so the whole capacity is asked for at once.
+            # The OS commits no memory to untouched pages, so the whole capacity is allocated at once.
             held, size = len(self.rows), max(len(self.rows), self._capacity) + 2 * max(more, _HEADROOM)
             rows = np.zeros(size, self.layout.dtype)
             words_of(rows)[:held] = words_of(self.rows)

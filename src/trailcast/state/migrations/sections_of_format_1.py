@@ -57,12 +57,12 @@ def name_mixture_weights(old: Arrays) -> Arrays:
 
 
 def start_squares_at_one(old: Arrays) -> Arrays:
-    """AdaGrad's sums started at 0, and 1 was added at each use."""
+    """Add 1 to AdaGrad's sums of squares. Format 1 started them at 0, and added the 1 at each use."""
     return {outcome: cells + np.array([0, 1], np.float32) for outcome, cells in old.items()}
 
 
 def name_drift_fields(old: Arrays) -> Arrays:
-    """They were stored as bytes."""
+    """Give their dtypes to the drift arrays that format 1 stored as raw bytes."""
     dtypes = {"sets": _SET, "calibration": _CALIBRATION, "sampled": np.dtype("i8")}
     return old | {name: old[name].view(dtype) for name, dtype in dtypes.items()}
 

@@ -11,7 +11,7 @@ from trailcast.state.rows import FORMAT_VERSION, VERSION_KEY, Changes, Row, Stor
 _MODEL_STEPS: dict[int, Callable[[Mapping[bytes, bytes]], list[Row]]] = {1: tables_of_format_1.upgrade_model}
 """By format: what to write and delete in a model table, to reach the next."""
 _USER_STEPS: list[Callable[[StoredState], Iterator[list[Row]]]] = [tables_of_format_1.upgrade_users]
-"""Each finds the users that still need it, so that an upgrade which was cut short goes on."""
+"""Each step finds the users that still need it, so that an interrupted upgrade can resume."""
 
 
 def upgraded_model(rows: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
@@ -25,7 +25,7 @@ def upgraded_model(rows: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
 
 
 def changes_to_upgrade(store: StoredState) -> Iterator[Changes]:
-    """Write each before asking for the next. There are none if the store is empty, or in the present format."""
+    """Yield the changes that upgrade a store, if it needs any. Write each before asking for the next."""
     if (stored := store.get("model", manifest.KEY)) and manifest.format_of(stored) < FORMAT_VERSION:
         new = upgraded_model(old := dict(store.items("model")))
         rows = [(key, new.get(key)) for key in sorted(old.keys() | new.keys()) if old.get(key) != new.get(key)]

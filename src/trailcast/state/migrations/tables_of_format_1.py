@@ -77,7 +77,7 @@ _LAYOUT = UserLayout(
 
 
 def upgrade_model(rows: Mapping[bytes, bytes]) -> list[Row]:
-    # It kept no count of events. The steps among them are the nearest that it has.
+    # Format 1 kept no count of events, so the count of steps stands in for it.
     names = journal.Contents(NAMES, rows)
     steps = sum(int(name_ledger.columns(entries).steps.sum()) for entries in (*names.pages(), *names.deltas()))
     changes: list[Row] = [(EVENT_COUNT_KEY, b"%d" % steps), *_LAYOUT.rows_to_store()]
@@ -96,7 +96,7 @@ def upgrade_model(rows: Mapping[bytes, bytes]) -> list[Row]:
 
 
 def upgrade_users(store: StoredState) -> Iterator[list[Row]]:
-    """Its keys were raw ids: a device's, followed for a guest by a separator and the user's."""
+    """Rekey users by hash. Format 1's keys were raw ids: the device's, then for a guest a separator and the user's."""
     start = b""
     while True:
         rows = takewhile(lambda row: row[0] < user_keys.PREFIX, store.items("users", start=start))
@@ -112,7 +112,7 @@ def upgrade_users(store: StoredState) -> Iterator[list[Row]]:
 
 
 def _with_layout(value: bytes) -> bytes:
-    """Its first two words were the header, and were left out of the bitmap."""
+    """Add the layout's id to a value, and restore the two header words that format 1 left out of the bitmap."""
     header, bitmap, words = (
         value[:16],
         value[16 : 16 + 8 * _LAYOUT.bitmap_words],
