@@ -35,7 +35,7 @@ Kind = TypeVar("Kind", bound=Component)
 FITTED, LEARNED = b"fitted/", b"learned"
 
 _SAVE_LEARNED_MS = 30_000
-"""A crash loses the weights' learning since they were last saved. Saving more often writes more to the changelog."""
+"""How often the weights are saved. A shorter interval loses less learning in a crash, and writes more changelog."""
 
 
 class MissedChanges(Exception):  # noqa: N818
@@ -141,13 +141,13 @@ class Model:
         self._schedule.skip_to(self.events)
 
     def note_event_count(self, shard: int, count: int) -> None:
-        """Take in a shard's stored count, unless the model has a later one."""
+        """Add a shard's stored count to the site's count of events, unless that includes a later one already."""
         if (more := count - self.event_counts.get(shard, 0)) > 0:
             self.site.events += more
             self.event_counts[shard] = count
 
     def follow(self, shard: int, key: bytes, value: bytes | None) -> None:
-        """Take in the next record of a shard's changelog, unless the model has it already."""
+        """Apply the next record of a shard's changelog, unless the model already includes it."""
         if value is None:
             return
         for ledger in (NAMES, COUNTS):
@@ -166,7 +166,7 @@ class Model:
                 self._adopt(name.removeprefix(FITTED).decode(), blobs.from_rows(name, self._fitted_pieces))
 
     def learned_to_save(self, now: int, *, final: bool) -> Arrays | None:
-        """Every component's checkpoint, if it is time to save them. Any one shard may keep them."""
+        """Return every component's checkpoint if a save is due, or else None. Any one shard may store them."""
         is_time = final or now - self._learned_saved_at >= _SAVE_LEARNED_MS
         if not is_time or self.experience == self._saved_experience:
             return None
@@ -178,7 +178,7 @@ class Model:
         return learned
 
     def _restore(self, learned: Arrays) -> None:
-        """A component that has no section, because it is new, stays as it is."""
+        """Restore each component from its section. One that is new has no section, and is left as it is."""
         self.experience = int(learned["experience"])
         for name, component in self.components.items():
             arrays = {key.removeprefix(f"{name}/"): each for key, each in learned.items() if key.startswith(f"{name}/")}

@@ -1,4 +1,4 @@
-"""What one step gives back."""
+"""The outputs of one step: predictions, alerts and each event's disposition."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -50,13 +50,13 @@ class Outputs:
         return int(np.count_nonzero(self.dispositions == LATE))
 
     def from_row(self, start: int) -> "Outputs":
-        """The same outputs, for a batch that began at this row of a larger one."""
+        """Return the same outputs with their rows offset, for a batch that began at row `start` of a larger one."""
         alerts = [alert._replace(row=alert.row + start) for alert in self.alerts]
         return replace(self, arrays=self.arrays._replace(row=self.arrays.row + start), alerts=alerts)
 
 
 def outputs_of(events: Events, placed: Placed, batch: Batch, model: Model) -> Outputs:
-    """Write the records for what the components have said of a batch."""
+    """Build the output records from the components' answers to a batch."""
     contexts, scores = model.next_action.category_of(placed.steps.after), np.column_stack(list(batch.scores.values()))
     actions, probabilities, _ = batch.top_k
     arrays = PredictionArrays(
@@ -80,7 +80,7 @@ def _as_text(names: tuple[str, ...]) -> Text:
 
 
 def named_interests(weights: Sequence[tuple[int, float]], model: Model) -> list[Interest]:
-    """A topic may be an action, and come from what similar users read. So one that may be private is left out."""
+    """Name the weighted topics, leaving out private ones: a topic may be a URL that only a similar user has visited."""
     keys = np.array([topic for topic, _ in weights], np.int64)
     topics = model.site.names.decode(
         keys * ~model.site.names.are_private(keys, model.settings.model.min_visitors)

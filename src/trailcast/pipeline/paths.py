@@ -20,11 +20,11 @@ from trailcast.pipeline.model import Model
 class TypedPath(NamedTuple):
     actions: Keys
     topics: Keys
-    """Those that `input.topics` gives, and 0 for the others."""
+    """Each step's topic where `input.topics` gives one, and otherwise 0."""
 
 
 def read_path(model: Model, steps: Sequence[str]) -> tuple[TypedPath, list[str]]:
-    """A step is an action's name or else a URL. Also returns the steps that are neither, as far as the model knows."""
+    """Read each step as an action's name or else as a URL. Also returns the steps that the model knows as neither."""
     readings = pa.array([reading for step in steps for reading in model.step_reader.readings(step)], pa.string())
     as_names, as_urls = keys_of(readings).reshape(-1, 2, 2).transpose(1, 2, 0)
     is_name, is_url = model.site.names.are_actions(as_names[0]), model.site.names.are_actions(as_urls[0])
@@ -33,7 +33,7 @@ def read_path(model: Model, steps: Sequence[str]) -> tuple[TypedPath, list[str]]
 
 
 def trails_of(model: Model, path: TypedPath) -> Records:
-    """New visitors at the end of the path, with topics, behaviours, pauses and contexts as common as on the site."""
+    """Simulate new visitors who took the path, with topics, behaviours, pauses and contexts drawn from the site's."""
     trails, counts = np.zeros(SAMPLE_SIZE, TRAIL), model.site.counts.with_room_for(0)
     _walk(trails, path, model.circumstances.sampled, counts, model.site.names.arrays, model.aligners)
     return trails

@@ -1,4 +1,4 @@
-"""The pipeline's step. Files, the demo and the workers all run this."""
+"""The pipeline's step, which a replay, the demo and the workers all run."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -23,6 +23,7 @@ from trailcast.state.rows import Changes, StoredState
 from trailcast.state.users import Users
 
 _MAX_UNSAVED_CELLS = 250_000
+"""A checkpoint is due past this many changed cells. More merge more repeats in a delta, and take more memory."""
 _SAMPLED_USERS = 100_000
 """The stored visitors, over all shards, that components may read as a process starts. More would delay the start."""
 _DAY = 86_400_000
@@ -58,7 +59,7 @@ class Pipeline:
                 component.add_shard(index, self._count, (_section(rows, name) for rows in stored))
 
     def remove_shards(self, *, remember: Collection[int]) -> None:
-        """After a checkpoint, let go of every store. What is in memory stays only for the shards to remember."""
+        """Release every store after a checkpoint. Only the shards in `remember` keep their cached users."""
         self.shards.clear()
         self.users.stores.clear()
         for index in self._in_memory.difference(remember):
@@ -132,7 +133,10 @@ class Pipeline:
         return {index: shard.checkpoint(saved[index]) for index, shard in self.shards.items()}
 
     def relies_on(self, changes: Mapping[int, Changes]) -> bool:
-        """Whether the last checkpoint must be stored before any other use: it has users who are no longer in memory."""
+        """Return whether the last checkpoint must be stored before the pipeline is used again.
+
+        It must if it evicted or deleted users, since reading them from the store before then would give stale rows.
+        """
         return self.users.has_evicted or any(row is None for each in changes.values() for _, row in each.users)
 
     def _record_names(self, events: Events, arrivals: Arrivals, placed: Placed) -> None:

@@ -1,4 +1,4 @@
-"""When refits are due, and what becomes of one that fails or overruns: the last fit stays, and the next is tried."""
+"""Schedules refits and contains their failures. If one fails or overruns, the last fit stays in use until the next."""
 
 import ctypes
 import logging
@@ -21,7 +21,7 @@ _FIRST_REFIT, _LONGEST_INTERVAL = 256, 2**18
 
 
 class RefitSchedule:
-    """By the count of events, so that a replay is deterministic. A young model changes fast, and is refitted often."""
+    """Spaces refits by events, so that a replay is deterministic, and most closely while the model is young."""
 
     def __init__(self) -> None:
         self.due_at = _FIRST_REFIT
@@ -32,7 +32,7 @@ class RefitSchedule:
 
 
 class RefitFailures:
-    """Counts them all, and logs only the first of each model's run of failures."""
+    """Counts every failed refit, and logs only the first of each model's run of failures."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -64,7 +64,10 @@ def checked(fitted: Arrays) -> Arrays:
 
 
 def run_in_process(job: Job, limit_seconds: float) -> Arrays:
-    """Wait for a job, and raise `TimeoutError` if it overruns. Time spent compiling, or suspended, does not count."""
+    """Run a job on a thread of this process, and raise `TimeoutError` if it overruns.
+
+    Time spent compiling, or with the process suspended, does not count.
+    """
     result = Future[Arrays]()
     thread = threading.Thread(target=_run, args=(job, result), name="trailcast-refit", daemon=True)
     thread.start()

@@ -82,7 +82,7 @@ def render(
 
 @compiled
 def _render(echoes: _Echoes, arrays: PredictionArrays, names: Names, first: int, out: Bytes, offsets: Ints) -> int:
-    """Returns how many are written, which is fewer than all if `out` is too small."""
+    """Write the records from `first` on, and return the index reached, which is short of the end if `out` is full."""
     for index in range(first, len(arrays.row)):
         at = int(offsets[index])
         if at + _most_bytes(echoes, arrays, names, index) > len(out):
@@ -178,5 +178,5 @@ def _name(names: Names, key: Key) -> Span:
 
 @inner
 def _write_chance(out: Bytes, at: int, chance: float) -> int:
-    """Never quite 0 or 1: nothing that was learned is certain."""
+    """Write a probability, kept just inside 0 and 1 because a learned estimate is never certain."""
     return write_decimal(out, at, min(max(chance, 1.5 / DECIMALS), 1 - 0.5 / DECIMALS))

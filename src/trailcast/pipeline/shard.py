@@ -38,11 +38,11 @@ class Shard:
         self._unsaved.update(rows)
 
     def keep_blob(self, name: bytes, arrays: Arrays) -> None:
-        """Likewise, replace the arrays that are stored under a name."""
+        """Replace the arrays that are stored under a name, with the next checkpoint."""
         self._unsaved_blobs[name] = arrays
 
     def keep_delta(self, delta: Mapping[bytes, pa.RecordBatch], events: int) -> None:
-        """Likewise, append to each journal what some events have taught."""
+        """Append a delta to each journal and add to the count of events, with the next checkpoint."""
         if events:
             self._events += events
             self._model.event_counts[self._index] = self._events

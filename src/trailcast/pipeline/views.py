@@ -1,4 +1,4 @@
-"""Read-only looks at the model and at one visitor, for the contexts topic, the dashboard and the APIs."""
+"""Read-only views of the model and of one visitor, for the contexts topic, the dashboard and the APIs."""
 
 from collections.abc import Iterable, Sequence
 from itertools import islice, takewhile
@@ -59,7 +59,7 @@ def graph_of(model: Model, limit: int) -> Graph:
 
 
 def predict_path(model: Model, steps: Sequence[str]) -> PathOutlook:
-    """What new visitors who took this path would be told, on average. Nothing is learned from it."""
+    """Return the average prediction for new visitors who took this path. Nothing is learned from it."""
     path, unknown = read_path(model, steps)
     return {**_outlook(model, trails_of(model, path)), "unknown": unknown}
 
@@ -79,12 +79,12 @@ def visitor_of(pipeline: Pipeline, visitor_id: str, *, history: bool = False) ->
 
 
 def latest(visitors: Iterable[Visitor | None]) -> Visitor | None:
-    """Of what several workers know under one id, the most recent."""
+    """Return the most recently seen of the visitors that several workers know under one id."""
     return max(filter(None, visitors), key=lambda visitor: visitor["last_seen"], default=None)
 
 
 def _devices_in_memory(pipeline: Pipeline, user_id: str) -> Records:
-    """The store has no index by known user, as that would cost a write for every device."""
+    """Return a known user's cached devices. The store has no index by user, as that would cost a write per device."""
     rows = pipeline.users.rows
     return rows[np.flatnonzero(rows["visit"]["owner"] == key_of(user_id))]
 
@@ -104,7 +104,7 @@ def _interests(model: Model, state: Record, age: int) -> list[Interest]:
 
 
 def _outlook(model: Model, trails: Records) -> Outlook:
-    """The average over some trails, and the commonest of their contexts."""
+    """Return the average prediction over some trails, with the commonest of their contexts."""
     count = len(trails)
     standing = Steps(trails, trails, np.zeros(count, np.bool_), np.zeros(count, np.float32), np.zeros(count, np.int64))
     top_k = model.next_action.predict(standing, MAX_TOP)
