@@ -54,7 +54,7 @@ class Decoder:
     def decode(self, values: Sequence[bytes | None] | pa.BinaryArray, origin: Origin) -> Decoded:
         """Decode records into events, in the same order. Bad data is rejected, and never raises."""
         records = values if isinstance(values, pa.Array) else pa.array(values, pa.binary())
-        return self._decoded(*self._detector(origin.name).sort(records), origin)
+        return self._decoded(*self._detector(origin.name).classify(records), origin)
 
     def decode_table(self, table: pa.Table | pa.RecordBatch, origin: FileOrigin) -> Decoded:
         if not len(table):

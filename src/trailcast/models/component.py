@@ -115,4 +115,7 @@ class Component:
         """Drop all that came from a shard's visitors, since another worker may now change or erase them."""
 
     def warm_up(self) -> None:
-        """Run the compiled code that a step does not, so that none is compiled while a worker has shards."""
+        """Run the compiled code that a step does not, so that none is compiled while a worker has shards.
+
+        It is called on an instance that is then thrown away.
+        """

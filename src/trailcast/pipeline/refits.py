@@ -63,7 +63,7 @@ def checked(fitted: Arrays) -> Arrays:
     return fitted
 
 
-def run_in_process(job: Job, limit_seconds: float) -> Arrays:
+def run_in_thread(job: Job, limit_seconds: float) -> Arrays:
     """Run a job on a thread of this process, and raise `TimeoutError` if it overruns.
 
     Time spent compiling, or with the process suspended, does not count.

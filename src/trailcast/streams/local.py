@@ -16,7 +16,7 @@ from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import Outputs
 from trailcast.pipeline.pipeline import Pipeline
-from trailcast.pipeline.refits import checked, run_in_process
+from trailcast.pipeline.refits import checked, run_in_thread
 from trailcast.schemas.events import Events
 from trailcast.state.folders import is_workers, upgrade_in_place
 from trailcast.state.rows import ID_KEY, Changes, Row
@@ -75,7 +75,7 @@ class LocalRun:
     def _refit(self) -> None:
         for name, job in self.model.refit_jobs().items():
             with self.model.refit_failures.contain(name):
-                self.pipeline.adopt(name, checked(run_in_process(job, self.model.settings.model.refit_limit_seconds)))
+                self.pipeline.adopt(name, checked(run_in_thread(job, self.model.settings.model.refit_limit_seconds)))
 
     def __enter__(self) -> Self:
         return self

@@ -1,6 +1,6 @@
 """Codecs find the fields in raw records, and give them to the cleaning rules as columns.
 
-`Decoder.decode` passes a batch of bytes to `FormatDetector.sort`, which groups the records by encoding (JSON,
+`Decoder.decode` passes a batch of bytes to `FormatDetector.classify`, which groups the records by encoding (JSON,
 Snowplow's TSV or an access log) and by `Format`. Each `Group` holds a `FieldSource`, from which `cleaning` reads the
 columns that the format names. Tables skip the detector: `Decoder.decode_table` wraps their columns in `Rows`.
 

@@ -85,7 +85,7 @@ class FormatDetector:
         self._outline = msgspec.json.Decoder(msgspec.defstruct("Outline", keys) | list[msgspec.Raw]).decode
         self._likely = self._parser_for("action" if "action" in formats.by_marker else None)
 
-    def sort(self, values: pa.BinaryArray) -> tuple[list[Group], list[Unread]]:
+    def classify(self, values: pa.BinaryArray) -> tuple[list[Group], list[Unread]]:
         """Return the records grouped by format, and those that could not be read in any format."""
         groups, refused = _parse(self._likely, values, np.arange(0, len(values) * PARTS, PARTS))
         if not refused:

@@ -133,10 +133,10 @@ def _fit_themes(rows: NDArray[np.int32], size: int) -> Floats:
     words, ends = ordered[distinct].astype(np.int64), np.cumsum(distinct.sum(axis=1))
     # Each history starts wholly in one theme.
     shares = aligned_zeros((len(words), THEMES), np.float32)
-    first_theme_shares = np.repeat(np.arange(len(rows)) % THEMES, distinct.sum(axis=1))
-    shares[np.arange(len(words)), first_theme_shares] = 1
+    first_themes = np.repeat(np.arange(len(rows)) % THEMES, distinct.sum(axis=1))
+    shares[np.arange(len(words)), first_themes] = 1
     counts = aligned_zeros((size, THEMES), np.float32)
-    counts[:] = np.bincount(words * THEMES + first_theme_shares, minlength=counts.size).reshape(counts.shape)
+    counts[:] = np.bincount(words * THEMES + first_themes, minlength=counts.size).reshape(counts.shape)
     for _ in range(_ROUNDS):
         _reassign(
             words, ends, shares, counts, 1 / (counts.sum(axis=0, keepdims=True) + np.float32(_TOPIC_PRIOR * size))
