@@ -1,4 +1,8 @@
-"""State that release 75ac723 stored, in format 1, after it had learned `HISTORY` with its default settings."""
+"""State that release 75ac723 stored, in format 1, after it had learned `HISTORY` with its default settings.
+
+`replay` is a replay's folder. `deployment` has one shard, has also learned `GUEST_HISTORY`, and holds its worker's
+folder and the last record of each key in its changelogs.
+"""
 
 import tarfile
 from pathlib import Path
@@ -22,6 +26,13 @@ def clicks(steps):
 
 
 HISTORY, FUTURE = clicks(range(50)), clicks(range(50, 70))
+PREFIX = "format-1"
+
+_ON_A_SHARED_DEVICE = [
+    {"anonymous_id": "tablet", "user_id": user, "event_id": action, "action": action, "timestamp": START + 500_000 + at}
+    for at, (user, action) in enumerate([("ann", "ann-1"), ("bob", "bob-1"), ("bob", "bob-2"), ("bob", "bob-3")])
+]
+GUEST_HISTORY, GUEST_FUTURE = _ON_A_SHARED_DEVICE[:3], _ON_A_SHARED_DEVICE[3:]
 
 
 def unpack(name, folder):
