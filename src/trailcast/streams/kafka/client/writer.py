@@ -15,7 +15,7 @@ from trailcast.kernels.partitioner import shard_of
 from trailcast.state.rows import Changes
 from trailcast.streams.kafka.admin.topics import KafkaNames
 from trailcast.streams.kafka.client.cluster import Cluster
-from trailcast.streams.kafka.client.producer import TIMEOUT_SECONDS, GroupOffsets, PartitionBatch, Producer
+from trailcast.streams.kafka.client.producer import TIMEOUT_SECONDS, PartitionBatch, Producer
 
 
 class Writer:
@@ -92,9 +92,7 @@ class Writer:
         await self.flush()
         self.ends |= await self._producers[0].confirm()
 
-    def commit(
-        self, offsets: GroupOffsets | None = None, condition: Callable[[], Awaitable[None]] | None = None
-    ) -> Coroutine[None, None, None]:
+    def commit(self, condition: Callable[[], Awaitable[None]] | None = None) -> Coroutine[None, None, None]:
         """End the transaction at once: later records join the next. Await the result before committing again.
 
         Nothing is committed if the `condition` raises.
@@ -108,7 +106,7 @@ class Writer:
                 producer.send(batch)
             if condition:
                 await condition()
-            self.ends |= await producer.confirm(offsets)
+            self.ends |= await producer.confirm()
             self._may_send.set()
             await producer.commit()
 

@@ -32,6 +32,7 @@ from trailcast.streams.kafka.repartition import inbox
 from trailcast.streams.kafka.runtime import totals
 from trailcast.streams.kafka.runtime.batch_assembler import BatchAssembler
 from trailcast.streams.kafka.runtime.commit_policy import CommitPolicy
+from trailcast.streams.kafka.runtime.lag_reporter import LagReporter
 from trailcast.streams.kafka.runtime.shard_input import Deployment, ShardInput
 from trailcast.streams.kafka.runtime.takeover import LEADER, Fences, OwnedShard
 
@@ -61,6 +62,7 @@ class Task:
         self._reader = Reader(deployment.cluster)
         ids = self._names.new_writer_ids()
         self._writer = Writer(self._settings, deployment.cluster, ids, check_ownership=self._check_ownership)
+        self._lag_reporter = LagReporter(self._settings, f"{ids[0]}-lag")
         self._fences = Fences(deployment)
         self._assembler = BatchAssembler(deployment, self._reader, self._writer)
         self._pipeline = Pipeline(shared.model, deployment.shards)
@@ -123,9 +125,8 @@ class Task:
     async def run(self, stop: asyncio.Event, process: Process, erase: Erase) -> None:
         """Work until told to stop, then commit. The callbacks have the agents call `process` and `forget`."""
         async with asyncio.TaskGroup() as commits:
-            duties = [
-                commits.create_task(each) for each in (self._assembler.watch_idle_sources(), self._watch_topics())
-            ]
+            watches = (self._assembler.watch_idle_sources(), self._watch_topics(), self._lag_reporter.run())
+            duties = [commits.create_task(each) for each in watches]
             while not stop.is_set():
                 self._note_activity()
                 await self._read(process, erase)
@@ -133,6 +134,7 @@ class Task:
                     await self._commit(commits)
             if self._shards:
                 await self._commit(commits, final=True)
+                await self._lag_reporter.finish()
             for duty in duties:
                 duty.cancel()
 
@@ -199,19 +201,23 @@ class Task:
             self._writer.send_changes(changes)
             reports = self._policy.note_commit(time.monotonic(), offsets, final=final)
             group_offsets = GroupOffsets(offsets, self._reader.group_metadata) if reports else None
-            committed = self._writer.commit(group_offsets, self._assembler.check_topic_ids)
-            self._last_commit = commits.create_task(self._complete(committed, changes))
+            committed = self._writer.commit(self._assembler.check_topic_ids)
+            self._last_commit = commits.create_task(self._complete(committed, changes, group_offsets))
             self._alerts, self._committed_alerts = [], self._alerts
-            if self._pipeline.relies_on(changes):
+            if final or self._pipeline.relies_on(changes):
                 await self._last_commit
 
-    async def _complete(self, committed: Awaitable[None], changes: Mapping[int, Changes]) -> None:
+    async def _complete(
+        self, committed: Awaitable[None], changes: Mapping[int, Changes], offsets: GroupOffsets | None
+    ) -> None:
         # 3. Once the broker has every record, commit.
         await committed
         # 4. Write the same changes to RocksDB.
         for index, each in changes.items():
             self._shards[index].write(each, self._writer)
         self._recent_alerts.extend(alert.value for alert in self._committed_alerts)
+        if offsets:
+            self._lag_reporter.report(offsets)
 
     async def _watch_topics(self) -> None:
         while True:

@@ -1,0 +1,50 @@
+"""Commits the group's offsets, which serve only to let Kafka's tools show lag.
+
+Only a transaction can commit them from outside the group. It is one of its own, since librdkafka may never return from
+`send_offsets_to_transaction` once a connection has dropped, and that must not hold up the predictions.
+"""
+
+import asyncio
+from contextlib import suppress
+
+from confluent_kafka import KafkaException
+
+from trailcast.config import Settings
+from trailcast.streams.kafka.client.producer import GroupOffsets, Producer
+
+_RETRY_SECONDS, _FINISH_SECONDS = 1.0, 2.0
+
+
+class LagReporter:
+    def __init__(self, settings: Settings, transactional_id: str) -> None:
+        self._settings, self._id = settings, transactional_id
+        self._offsets: GroupOffsets | None = None
+        self._has_news, self._is_current = asyncio.Event(), asyncio.Event()
+        self._is_current.set()
+
+    def report(self, offsets: GroupOffsets) -> None:
+        """They replace any that have not been sent yet."""
+        self._offsets = offsets
+        self._is_current.clear()
+        self._has_news.set()
+
+    async def run(self) -> None:
+        while await self._has_news.wait():
+            with suppress(KafkaException):
+                async with Producer(self._settings, self._id) as producer:
+                    await self._send_each(producer)
+            self._has_news.set()
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def finish(self) -> None:
+        """Give the last offsets a moment to arrive."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._is_current.wait(), _FINISH_SECONDS)
+
+    async def _send_each(self, producer: Producer) -> None:
+        while await self._has_news.wait():
+            self._has_news.clear()
+            await producer.confirm(self._offsets)
+            await producer.commit()
+            if not self._has_news.is_set():
+                self._is_current.set()
