@@ -158,14 +158,14 @@ def test_a_partition_that_is_held_and_let_go_skips_and_repeats_nothing(deploymen
 
 
 def restored_users(settings, store, lineage="ours"):
-    async def restore():
+    async def catch_up():
         partitions = [TopicPartition(topic, 0) for topic in KafkaNames(settings.kafka.prefix).changelogs]
         async with writer_of(settings), cluster_of(settings) as cluster:
             starts, ends = [await cluster.offsets(partitions, at) for at in (EARLIEST, LATEST)]
             spans = {each: range(starts[each], ends[each]) for each in partitions}
             return await restore.restore(cluster, store, spans, lineage, lambda: None)
 
-    bookmark = asyncio.run(restore())
+    bookmark = asyncio.run(catch_up())
     return dict(store.items("users")), bookmark
 
 
