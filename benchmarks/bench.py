@@ -54,12 +54,12 @@ class Bench:
         """For the parts that use one: the first that is selected."""
         return self.workload(self.workload_names[0], events)
 
-    def replayed(self, workload: Workload) -> Path:
+    def replayed(self, workload: Workload, *options: object) -> Path:
         """The predictions of a replay."""
         events = workload.write(self.folder / "replayed.jsonl")
         out = self.folder / "replayed"
         shutil.rmtree(out, ignore_errors=True)
-        timed([*TRAILCAST, "replay", events, "--out", out])
+        timed([*TRAILCAST, "replay", events, "--out", out, *options])
         return out / "predictions.jsonl"
 
     @contextmanager

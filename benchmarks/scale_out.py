@@ -1,6 +1,7 @@
 """What more workers cost, what they lose in accuracy, and what one needs at a steady load."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import orjson
@@ -14,7 +15,7 @@ from trailcast.kernels.partitioner import shard_of
 RATE = 5000
 SECONDS = 20
 WARM_UP = 2000
-ACCURACY_RATE = 20_000
+TOP = 20
 
 
 def run_peers(bench: Bench) -> None:
@@ -94,28 +95,36 @@ def _sizing_rows(bench: Bench) -> Iterator[list[object]]:
 
 def run_agreement(bench: Bench) -> None:
     workload = bench.main_workload()
-    with bench.deployment() as deployment, deployment.workers(3) as workers:
-        warm_up = min(WARM_UP, len(workload) // 10)
-        deployment.feed(workload.records.slice(0, warm_up))
-        deployment.wait_for(warm_up, *workers)
-        bench.cluster.feeder(deployment.source).pace(workload.records.slice(warm_up), ACCURACY_RATE)
-        deployment.wait_for(len(workload), *workers)
-        live = top1(bench.cluster.values(deployment.sink, expected=len(workload)))
-    with bench.replayed(workload).open("rb") as predictions:
-        replayed = top1(predictions)
-    row = [workload.name, len(workload), f"{replayed:.2%}", f"{live:.2%}", f"{(live - replayed) * 100:+.2f}"]
-    header = ["Workload", "Events", "One replay", "Three workers", "Points"]
-    print_table(f"Top-1 accuracy at {ACCURACY_RATE:,} events a second", header, [row])
+    with bench.deployment() as deployment:
+        deployment.environment["TRAILCAST_MODEL_TOP"] = str(TOP)
+        with deployment.workers(3) as workers:
+            warm_up = min(WARM_UP, len(workload) // 10)
+            deployment.feed(workload.records.slice(0, warm_up))
+            deployment.wait_for(warm_up, *workers)
+            bench.cluster.feeder(deployment.source).pace(workload.records.slice(warm_up), RATE)
+            deployment.wait_for(len(workload), *workers)
+        live = hit_rates(bench.cluster.values(deployment.sink, expected=len(workload)))
+    with bench.replayed(workload, "--top", TOP).open("rb") as predictions:
+        replayed = hit_rates(predictions)
+    rows = [
+        [name, f"{rate:.2%}", f"{live[name]:.2%}", f"{(live[name] - rate) * 100:+.2f}"]
+        for name, rate in replayed.items()
+    ]
+    header = ["", "One replay", "Three workers", "Points"]
+    print_table(f"Accuracy on all {len(workload):,} events of {workload.name}, at {RATE:,} a second", header, rows)
 
 
-def top1(predictions: Iterable[bytes]) -> float:
-    """How often a prediction's first choice is the action of the next prediction in its session."""
-    guesses: dict[tuple[str, str], str | None] = {}
-    hits = transitions = 0
+def hit_rates(predictions: Iterable[bytes]) -> dict[str, float]:
+    """How often a session's next action, and its next other item, was the first choice or anywhere in the list."""
+    last: dict[tuple[str, str, str], tuple[str | None, list[str]]] = {}
+    hits, steps = Counter[str](), Counter[str]()
     for prediction in map(orjson.loads, predictions):
-        session = prediction["user_id"], prediction["session_id"]
-        if session in guesses:
-            transitions += 1
-            hits += guesses[session] == prediction["action"]
-        guesses[session] = prediction["next"][0]["action"] if prediction["next"] else None
-    return hits / transitions
+        for level, field in (("action", "next"), ("item", "next_items")):
+            session, taken = (level, prediction["user_id"], prediction["session_id"]), prediction[level]
+            before, listed = last.get(session, (None, []))
+            if before and taken and (level == "action" or taken != before):
+                for name, is_hit in ((f"Top-1 {level}", taken in listed[:1]), (f"HR@{TOP} {level}", taken in listed)):
+                    steps[name] += 1
+                    hits[name] += is_hit
+            last[session] = taken or before, [option[level] for option in prediction[field]]
+    return {name: hits[name] / steps[name] for name in steps}

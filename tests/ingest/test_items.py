@@ -99,7 +99,10 @@ def test_tracking_parameters_never_split_a_page(tracking, exact_urls):
 @pytest.mark.parametrize(
     ("path", "action", "product_type"),
     [
-        ("/products/pro-plan", "/products/pro-plan", "/products/:slug"),
+        ("/products/hats", "/products/hats", "/products/:slug"),
+        ("/products/blue-hat", "/products/:slug", "/products/:slug"),
+        ("/collections/sale/products/hat", "/collections/sale/products/hat", "/collections/:slug/products/:slug"),
+        ("/collections/sale/products/blue-hat", *["/collections/:slug/products/:slug"] * 2),
         ("/en-gb/blue-hat/5", "/en-gb/blue-hat/:id", "/en-gb/:slug/:id"),
         ("/product.php?id=5", "/product.php", "/product.php"),
         ("/en-gb/hats/blue.html", "/en-gb/hats/blue.html", "/en-gb/hats/:slug.html"),

@@ -170,3 +170,13 @@ def test_a_sold_out_page_is_not_offered_however_the_catalogue_names_it(listing, 
         site.update_catalogue([listing | {"available": False}])
         offered = site.predict(["https://shop.example/product/1"])["next_items"]
     assert [each["url"] for each in offered] == ["https://shop.example/product/3"]
+
+
+@pytest.mark.parametrize(("field", "prefix"), [("action", ""), ("url", "https://shop.example/product/")])
+def test_an_action_that_is_a_sold_out_item_is_not_offered_until_it_is_back(field, prefix):
+    paths = enumerate([[1, 2], [1, 2], [1, 3]] * 20)
+    with Trailcast(input={"exact_urls": True}, model={"top": 1}) as site:
+        site.learn({"user_id": user, field: f"{prefix}{step}"} for user, path in paths for step in path)
+        for available, best in ((False, 3), (True, 2)):
+            site.update_catalogue([{"item": 2, "url": "https://shop.example/product/2", "available": available}])
+            assert actions(site.predict([f"{prefix}1"])) == [f"{prefix}{best}"]

@@ -38,6 +38,8 @@ class Listings(NamedTuple):
 
     A page that is not listed itself has no `number` and is never available. So a URL that traffic had made an item of
     its own is not offered beside the listed item, nor in its place when that is sold out.
+
+    An item that has been unavailable also has a record under each action that would name it, by its id or its URL.
     """
     used: Ints
     shelves: Records
@@ -48,6 +50,8 @@ class Listings(NamedTuple):
 
 class _Updates(NamedTuple):
     item: Keys
+    name: Keys
+    """The key that an action of the item's name has."""
     page: Keys
     url: Keys
     """The key of the URL's exact text."""
@@ -65,6 +69,13 @@ def listing_of(listings: Listings, item: Key) -> Record:
 @inner
 def item_at(listings: Listings, page: Key) -> Key:
     return listing_of(listings, page).item_shown
+
+
+@inner
+def names_an_unavailable_item(listings: Listings, action: Key) -> bool:
+    """Whether an action is an unavailable item's id, or the URL of a page on which no variant is available."""
+    named = listing_of(listings, item_at(listings, action))
+    return bool(named.key != 0 and not named.is_available and not listing_of(listings, named.item_shown).is_available)
 
 
 @inner
@@ -102,11 +113,12 @@ class Catalogue:
         if len(self) + len(items) > MAX_ITEMS and len(self) + len(np.unique(items[~self.lists(items)])) > MAX_ITEMS:
             raise TrailcastError(f"the catalogue has more than {MAX_ITEMS:,} items")
         is_available = rows["available"].to_numpy(zero_copy_only=False, writable=True)
-        updates = _Updates(items, item_keys_of(rows["page"]), urls, topics, keys_of(rows["site"]), is_available)
+        names, pages, sites = keys_of(rows["item"]), item_keys_of(rows["page"]), keys_of(rows["site"])
+        updates = _Updates(items, names, pages, urls, topics, sites, is_available)
         self.texts.intern(items, rows["item"])
         self.texts.intern(urls, rows["url"])
         self._names.intern(keys_of(distinct := rows["topic"].unique()), distinct, keep=True)
-        self._listings.reserve(len(rows) + int(np.count_nonzero(updates.page)))
+        self._listings.reserve(len(rows) + int(np.count_nonzero(pages) + 2 * np.count_nonzero(~is_available)))
         _update(self.listings, updates)
         if self._tally["is_short"][0] or self._tally["withdrawals"][0] > len(self) * _WITHDRAWALS_BETWEEN_RESTOCKS:
             self._restock()
@@ -158,6 +170,9 @@ def _update(listings: Listings, updates: _Updates) -> None:
             page = listings.slots[claim(listings.slots, listings.used, updates.page[row])]
             if listing.is_available or not listing_of(listings, page.item_shown).is_available:  # of several variants
                 page.item_shown = item
+        for action, named in ((updates.name[row], item), (updates.url[row], updates.page[row])):
+            if action != 0 and not listing.is_available:
+                listings.slots[claim(listings.slots, listings.used, action)].item_shown = named
         tally.withdrawn_pages += is_url(item) and not listing.is_available
 
 

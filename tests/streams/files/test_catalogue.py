@@ -16,6 +16,7 @@ FILES = {
     "packed.csv.gz": gzip.compress(CSV),
     "saved.csv": "\ufeffStock list;;\r\n\r\nSKU;Stock;Category\r\n7.0; 12 ;hats, café\r\n;;\r\n8.0;0;\r\n".encode(),
     "feed.tsv": "id\tavailability\tcategory\n7\tin stock\thats, café\n8\tout of stock\t\n".encode(),
+    "summed.csv": CSV + b"Total,,\n",
     "lines.jsonl": b"\n".join(map(orjson.dumps, ROWS)),
     "array.json": orjson.dumps(ROWS, option=orjson.OPT_INDENT_2),
     "table.parquet": None,

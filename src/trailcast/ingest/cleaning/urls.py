@@ -33,7 +33,11 @@ _TRACKING = re.compile(
         )(=.*)?""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
-_PRODUCT_PATH = re.compile(r"(/[a-z]{2}([-_][a-z]{2})?)?/(products?|p|dp|items?)/(?P<name>[^/]+)", re.IGNORECASE)
+_PRODUCT_PATH = re.compile(
+    r"(/[a-z]{2}([-_][a-z]{2})?)?(/collections/[^/]+)?/(products?|p|dp|items?)/(?P<name>[^/]+)", re.IGNORECASE
+)
+_COLLECTION = re.compile(r"(?<=/collections/)[^/]+(?=/products/)")
+"""Shopify serves each product under every collection that holds it."""
 _ITEM_PARAMETER = r"(id|pid|sku|(products?|prod|item|article)[-_]?(id|no)|id_product)"
 _NAMES_AN_ITEM = rf"(?i)[?&]{_ITEM_PARAMETER}=[^&#]"
 """Matches a URL whose query chooses the item, as in `/product.php?id=7`."""
@@ -74,16 +78,18 @@ def page_of(url: str | None, settings: InputSettings) -> Page:
     host, url = parts.netloc, _canonical(parts, settings)
     segments = [_readable(segment.partition(";")[0]) for segment in parts.path.split("/") if segment]
     path = "/" + "/".join(segments)
+    product_path = None if "?" in url else _PRODUCT_PATH.fullmatch(path)
     if settings.exact_urls:
         action = product_type = url
         is_grouped = False
     else:
         ruled = _by_rule(host, path, settings)
         grouped = ruled or "/" + "/".join(map(_grouped, segments))
+        if not ruled and product_path and "-" in product_path["name"]:  # it needs no product event to show what it is
+            grouped = _with_slugs(grouped)
         action = (host + grouped).rstrip()
         product_type = action if ruled or "?" in url else host + _with_slugs(grouped)
         is_grouped = grouped != path or "?" in url
-    product_path = None if "?" in url else _PRODUCT_PATH.fullmatch(path)
     return Page(
         action,
         host + path,
@@ -145,7 +151,7 @@ def _canonical(parts: SplitResult, settings: InputSettings) -> str:
 
 def _with_slugs(path: str) -> str:
     """Put `:slug` for what may be a product's name: the last segment unless it is an id, and any of several words."""
-    *folders, last = path.split("/")
+    *folders, last = _COLLECTION.sub(":slug", path).split("/")
     hyphens = 1 if last.startswith(":") else 2
     folders = [":slug" if each.count("-") >= hyphens and not _LOCALE.fullmatch(each) else each for each in folders]
     extension = _EXTENSION.search(last)

@@ -6,11 +6,9 @@ up to `CANDIDATES` candidates, and passes their probabilities to `fill_top_k`.
 
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
 from trailcast.kernels.arrays import Arrays, Key, Keys, Record
 from trailcast.kernels.compiling import inner
-from trailcast.kernels.lanes import Lanes, equals, first_equal, largest
+from trailcast.kernels.lanes import Lanes, first_equal, largest
 from trailcast.models.circumstances import CIRCUMSTANCE_CHANGES, note_circumstances
 from trailcast.models.component import TopK
 from trailcast.models.contexts.usefulness import GuessCounts, score_guesses
@@ -19,14 +17,13 @@ from trailcast.models.markov.counts import Counts, apply_noted, category_row, fi
 from trailcast.models.markov.rows import departures_row, is_busy, popular_row
 from trailcast.models.names import ACTIONS, ITEM, PRODUCT_PAGE, Names, entry_of, pass_steps, visit
 from trailcast.models.retrieval.offers import OfferRules, may_offer, url_of
-from trailcast.models.retrieval.shortlist import CANDIDATES, load, matches
+from trailcast.models.retrieval.shortlist import CANDIDATES, matches, only_lane
 from trailcast.models.trail import MAX_CONTEXTS, Steps
 
 OBSERVED_CHANGES = 3 + MAX_CONTEXTS + CIRCUMSTANCE_CHANGES
 """The most changes to the counts that `observe` notes for one step."""
 ALL_SESSIONS = -1
 """The context in which every session is alike."""
-_LANES = np.arange(CANDIDATES, dtype=np.float32)[None]
 
 
 class SharedCounts(NamedTuple):
@@ -121,7 +118,7 @@ def fill_top_k(shared: SharedCounts, candidates: Keys, chances: Lanes, trail: Re
         lane = first_equal(chances, chance)
         if chance < 0 or lane == CANDIDATES:
             break
-        chances -= 2 * equals(load(_LANES, 0), lane)
+        chances -= 2 * only_lane(lane)
         if may_offer(shared.rules, shared.counts, shared.names, trail, candidates[lane]):
             url = url_of(shared.rules, shared.names, trail, candidates[lane]) if has_urls else 0
             if url == 0 or url != current_url:  # another variant on the open page is nowhere to go

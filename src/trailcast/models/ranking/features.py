@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from trailcast.kernels.arrays import Floats, Ints, Keys
-from trailcast.kernels.compiling import inner
 from trailcast.kernels.hash_table import aligned_zeros
-from trailcast.kernels.lanes import Lanes, operations_for
+from trailcast.kernels.lanes import operations_for
 from trailcast.models.markov.rows import MAX_ORDER
 from trailcast.models.names import HORIZONS
 from trailcast.models.retrieval.random_walk import Walk
-from trailcast.models.retrieval.shortlist import CANDIDATES, OTHER, Shortlist, load
+from trailcast.models.retrieval.shortlist import CANDIDATES, OTHER, Shortlist
 from trailcast.models.retrieval.sources import SOURCES
 
 LOG_SCALE = 0.25
@@ -131,21 +130,15 @@ class Features(NamedTuple):
     """The chance that each candidate is still there, given how long its traffic has stopped."""
     topics: Floats
     """The tag of each candidate's topic."""
-    lanes: Floats
     scratch: Floats
 
     @classmethod
     def empty(cls) -> "Features":
         shortlist, sources = Shortlist.empty(), np.zeros(SOURCES, np.int64)
-        table, shift_correction, survival, topics, lanes, scratch = (
-            aligned_zeros((rows, CANDIDATES), np.float32) for rows in (PADDED_FEATURES, 1, 1, 1, 1, len(HORIZONS) + 1)
+        table, shift_correction, survival, topics, scratch = (
+            aligned_zeros((rows, CANDIDATES), np.float32) for rows in (PADDED_FEATURES, 1, 1, 1, len(HORIZONS) + 1)
         )
-        lanes[0], table[Feature.IS_OTHER, OTHER] = range(CANDIDATES), 1
+        table[Feature.IS_OTHER, OTHER] = 1
         situation = aligned_zeros((1, SITUATIONS), np.float32)
-        rest = table, situation, shift_correction, survival, topics, lanes, scratch
+        rest = table, situation, shift_correction, survival, topics, scratch
         return cls(Walk.empty(), shortlist, shortlist.actions, sources, *rest)
-
-
-@inner
-def lane_numbers(features: Features) -> Lanes:
-    return load(features.lanes, 0)

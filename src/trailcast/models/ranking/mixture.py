@@ -24,7 +24,7 @@ from trailcast.models.ranking.session_features import describe_session, describe
 from trailcast.models.ranking.site_features import describe_site
 from trailcast.models.retrieval.candidates import choose_candidates, new_item_for
 from trailcast.models.retrieval.offers import url_of
-from trailcast.models.retrieval.shortlist import OTHER, load, matches
+from trailcast.models.retrieval.shortlist import OTHER, load, matches, used_lanes
 from trailcast.models.retrieval.sources import anticipate, find_rows
 from trailcast.models.trail import Steps
 
@@ -78,7 +78,7 @@ def _step(parts: _Parts, shared: SharedCounts, steps: Steps, top_k: TopK) -> Non
             chosen = _describe(shared, trail, parts.features)
             chances = forward(network, network.averages if is_real else network.weights, parts.features, chosen, trail)
             if is_real:
-                chances = calibrated(parts.outcomes, _faded(chances, parts.features), 1 - matches(candidates, 0))
+                chances = calibrated(parts.outcomes, _faded(chances, parts.features), used_lanes(candidates))
                 fill_top_k(shared, candidates, chances, after, top_k, event)
                 _explore(shared, candidates, chances, after, top_k, event)
             else:
@@ -130,7 +130,7 @@ def _explore(shared: SharedCounts, candidates: Keys, chances: Lanes, trail: Reco
 @inner
 def _learn(parts: _Parts, trail: Record, chances: Lanes, action: Key, weight: float) -> None:
     is_taken = matches(parts.features.candidates, action)
-    claimed = largest(chances * (1 - matches(parts.features.candidates, 0)))
+    claimed = largest(chances * used_lanes(parts.features.candidates))
     note_outcome(parts.outcomes, claimed, total(chances * is_taken) >= claimed)
     train(
         parts.network, parts.features, trail, chances, min(first_equal(is_taken, 1), OTHER), weight, parts.steps_seen[0]

@@ -17,7 +17,6 @@ from trailcast.kernels.hash_table import aligned_zeros
 from trailcast.kernels.lanes import (
     Lanes,
     any_nonzero,
-    equals,
     exceeds,
     largest,
     maximum,
@@ -36,9 +35,8 @@ from trailcast.models.ranking.features import (
     Feature,
     Features,
     Situation,
-    lane_numbers,
 )
-from trailcast.models.retrieval.shortlist import CANDIDATES, OTHER, fill, load, matches
+from trailcast.models.retrieval.shortlist import CANDIDATES, OTHER, fill, load, matches, only_lane
 
 HIDDEN_UNITS = 32
 """More units can tell more situations apart, but learn more slowly and take proportionally more time."""
@@ -164,7 +162,7 @@ def train(
 
     `age` is how many steps the network has seen.
     """
-    scratch, error = network.scratch, (chances - equals(lane_numbers(features), taken)) * weight
+    scratch, error = network.scratch, (chances - only_lane(taken)) * weight
     store(scratch.scores, 0, error)
     train_embeddings(network.embeddings, trail, features.candidates, scratch.scores[0])
     output_gradient = _weighted_units(scratch.scores[0], scratch.hidden, CANDIDATES)

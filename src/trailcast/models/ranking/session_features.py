@@ -8,7 +8,7 @@ from trailcast.kernels.lanes import Lanes, any_nonzero, equals, maximum, minimum
 from trailcast.kernels.maths import log
 from trailcast.models.markov.rows import has_topic
 from trailcast.models.ranking.features import LOG_SCALE, Feature, Features, Situation, load_situation
-from trailcast.models.retrieval.shortlist import CANDIDATES, fill, load, matches, place_of
+from trailcast.models.retrieval.shortlist import CANDIDATES, fill, load, matches, place_of, used_lanes
 from trailcast.models.trail import HISTORY, seen_long_ago, topic_tag
 
 _DECAY = 0.85
@@ -27,7 +27,7 @@ _IS_AMOUNT = np.array([[fact >= Situation.LENGTH for fact in Situation]], np.flo
 @inner
 def describe_session(trail: Record, features: Features) -> None:
     """What the visitor's own history says of each candidate."""
-    table, real = features.by_candidate, 1 - matches(features.candidates, 0)
+    table, real = features.by_candidate, used_lanes(features.candidates)
     _tally_history(trail, features)
     times = load(table, Feature.TIMES_SEEN) * real
     features.situation[0, Situation.REVISITS] = total(maximum(times - 1, 0))

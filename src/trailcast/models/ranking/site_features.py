@@ -17,7 +17,7 @@ from trailcast.models.markov.predictor import SharedCounts
 from trailcast.models.names import ALL_TIME, HORIZONS, LASTING, MEDIUM, RECENT, Names, entry_of
 from trailcast.models.ranking.features import LOG_SCALE, Feature, Features, Situation
 from trailcast.models.retrieval.random_walk import SCORES
-from trailcast.models.retrieval.shortlist import OTHER, fill, load, matches, place_of
+from trailcast.models.retrieval.shortlist import OTHER, fill, load, place_of, used_lanes
 from trailcast.models.retrieval.sources import Source
 from trailcast.models.trail import FIRST_EXPLICIT, MAX_CONTEXTS, RANDOM, topic_tag
 
@@ -65,7 +65,7 @@ def _describe_actions(names: Names, features: Features, chosen: int) -> Lanes:
         for horizon in range(len(HORIZONS)):
             scratch[horizon, lane] = entry.visits[horizon]
         scratch[_AGE, lane], features.topics[0, lane] = whole.clock - entry.clock, topic_tag(entry.topic)
-    age, real = load(scratch, _AGE), 1 - matches(features.candidates, 0)
+    age, real = load(scratch, _AGE), used_lanes(features.candidates)
     lasting = load(scratch, LASTING) * exp(age * (-1 / HORIZONS[LASTING]))
     popularity = _with_rest(features, (lasting + 0.01) / (whole.visits[LASTING] + 1))
     store(table, Feature.POPULARITY, log(popularity) * LOG_SCALE + 1)
@@ -208,7 +208,7 @@ def _pseudo_count(row: Record) -> float:
 @inner
 def _with_rest(features: Features, chances: Lanes) -> Lanes:
     """Give `OTHER` the probability that the candidates leave, and keep every lane positive for its logarithm."""
-    chances *= 1 - matches(features.candidates, 0)
+    chances *= used_lanes(features.candidates)
     return maximum(chances + load(features.by_candidate, Feature.IS_OTHER) * max(1 - total(chances), 1e-4), _TINY)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from trailcast.kernels.arrays import Key, Record
 from trailcast.kernels.compiling import inner
 from trailcast.kernels.lanes import occurrences
-from trailcast.models.catalogue import Listings, listing_of
+from trailcast.models.catalogue import Listings, listing_of, names_an_unavailable_item
 from trailcast.models.item_keys import is_url
 from trailcast.models.links import Links, link_of, page_link
 from trailcast.models.markov.counts import Counts, has_cell
@@ -34,6 +34,8 @@ def may_offer(rules: OfferRules, counts: Counts, names: Names, trail: Record, ke
             return bool(listing.is_available and is_here)
         if entry.kind == PRODUCT_PAGE or (entry.hour > 0 and names.whole[0].hour - entry.hour > rules.lifetime_hours):
             return False
+    elif rules.listings.used[0] and names_an_unavailable_item(rules.listings, key):
+        return False
     return _is_public(rules, trail, entry) and _belongs(counts, names, trail, entry, entry.site)
 
 

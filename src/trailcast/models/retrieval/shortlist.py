@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from trailcast.kernels.arrays import Key, Keys, Record
 from trailcast.kernels.compiling import inner
 from trailcast.kernels.hash_table import aligned_zeros
-from trailcast.kernels.lanes import operations_for
+from trailcast.kernels.lanes import Lanes, equals, operations_for
 
 CANDIDATES = 64
 """The lanes of one prediction: a multiple of 4. More hold the next action more often, and take longer."""
@@ -16,6 +16,7 @@ fill, load, matches = operations_for(CANDIDATES)
 
 OTHER = CANDIDATES - 1
 """The last lane holds no action. It stands for all that are not candidates."""
+_LANE_NUMBERS = np.arange(CANDIDATES, dtype=np.float32)[None]
 
 
 class Shortlist(NamedTuple):
@@ -29,6 +30,18 @@ class Shortlist(NamedTuple):
     def empty(cls, size: int = CANDIDATES, slots: int = 1024) -> "Shortlist":
         """`slots` is a power of two. The table has room after them, so that a probe need not wrap around."""
         return cls(aligned_zeros(size, np.int64), aligned_zeros(slots + size, np.uint16), slots - 1)
+
+
+@inner
+def only_lane(lane: int) -> Lanes:
+    """1 in one lane, and 0 in the others."""
+    return equals(load(_LANE_NUMBERS, 0), lane)
+
+
+@inner
+def used_lanes(candidates: Keys) -> Lanes:
+    """1 in each lane that holds a candidate."""
+    return 1 - matches(candidates, 0)
 
 
 @inner

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from trailcast.config.input import InputSettings
 from trailcast.errors import TrailcastError
@@ -14,6 +15,8 @@ from trailcast.streams.files.chunks import FileChunks
 from trailcast.streams.files.text import Lines, Unreadable
 
 log = logging.getLogger(__name__)
+
+_SUM_ROW = r"(?i)^(sub ?|grand )?totals?:?$"
 
 
 def load_catalogue(catalogue: Catalogue, settings: InputSettings) -> None:
@@ -39,7 +42,7 @@ def read_catalogue(path: Path, settings: InputSettings) -> list[pa.RecordBatch]:
         rows, faults = cleaner.clean_json(chunk.values) if isinstance(chunk, Lines) else cleaner.clean_table(chunk.rows)
         for row, fault in faults.items():
             raise TrailcastError(f"{path}:{chunk.numbers[row]}: {fault}")
-        batches.append(rows)
+        batches.append(rows.filter(pc.invert(pc.match_substring_regex(rows["item"], _SUM_ROW))))
     if not batches:
         log.warning(f"The catalogue {path} lists no items.")
     return batches
