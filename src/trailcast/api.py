@@ -16,6 +16,7 @@ import pyarrow as pa
 from trailcast.config import load_settings
 from trailcast.errors import TrailcastError
 from trailcast.ingest.catalogue import CatalogueCleaner
+from trailcast.ingest.cleaning.sequence import in_sequence
 from trailcast.ingest.decoder import Decoder
 from trailcast.ingest.origin import FileOrigin
 from trailcast.pipeline import views
@@ -154,7 +155,7 @@ class Trailcast:
             learned.dropped += batch.drops
             learned.rejects += batch.rejects
             learned.rejected += map(orjson.loads, batch.rejected)
-            for outputs in self._run.process(batch.events):
+            for outputs in self._run.process(in_sequence(batch.events)):
                 learned.accepted += len(outputs.predictions)
                 learned.late += outputs.late
                 learned.dropped += outputs.drops

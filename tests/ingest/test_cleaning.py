@@ -15,40 +15,6 @@ from trailcast.config.input import InputSettings
 from trailcast.errors import TrailcastError
 
 
-def action_of(url, **settings):
-    return event_of(segment(properties={"url": url}), **settings)["action"]
-
-
-@pytest.mark.parametrize(
-    ("url", "action"),
-    [
-        ("/a/b/?q=1#top", "/a/b"),
-        ("//a//b", "/a/b"),
-        ("https://user:secret@A.example:443", "a.example/"),
-        ("b.example:8080/a", "b.example:8080/a"),
-        ("/caf%C3%A9;jsessionid=9", "/café"),
-        ("/order/3f2504e0-4f89-11d3-9a0c-0305e82c3301/items/7.html", "/order/:id/items/:id.html"),
-        ("/reset/k3Jd92xLq0Pz/ann@mail.example", "/reset/:id/:id"),
-        ("/dp/SKU-10442/5d41402abc4b2a76", "/dp/:id/:id"),
-        ("/v2/top-10-hats/iphone15/facade", "/v2/top-10-hats/iphone15/facade"),
-        ("/a?" + "q" * 5000, "/a"),
-    ],
-)
-def test_actions_from_urls(url, action):
-    assert action_of(url) == action
-
-
-def test_url_rules_override_the_grouping():
-    rules = {"/blog/.+": "/blog/:post", r"/year/(\d+)": r"/year/\1", r"a\.example/x": "/y"}
-    urls = ["/blog/hello", "/year/2026", "https://a.example/x", "https://b.example/x", "/item/1"]
-    actions = ["/blog/:post", "/year/2026", "a.example/y", "b.example/x", "/item/:id"]
-    assert [action_of(url, url_rules=rules) for url in urls] == actions
-
-
-def test_exact_urls_can_be_fetched():
-    assert action_of("https://a.example/p/1/?size=2#top", exact_urls=True) == "https://a.example/p/1/?size=2"
-
-
 def test_accents_have_one_spelling():
     assert column(decode(native(action="caf\u00e9"), native(action="cafe\u0301")), "action") == ["caf\u00e9"] * 2
 
@@ -67,13 +33,43 @@ def test_warns_when_nearly_all_events_share_a_topic(caplog, others, warned):
     assert ("share one topic" in caplog.text) == warned
 
 
-@pytest.mark.parametrize("nobody", ["undefined", "null", "NULL", "", " ", "None", "[object Object]", None, "tbd"])
+@pytest.mark.parametrize(
+    "nobody",
+    [
+        "undefined",
+        "null",
+        "NULL",
+        "",
+        " ",
+        "None",
+        "[object Object]",
+        None,
+        "tbd",
+        False,
+        -1,
+        "distinct_id",
+        "id",
+        "email",
+        "not_authenticated",
+        '"undefined"',
+        "'null'",
+        "{{user_id}}",
+        "${user.id}",
+        "%USER_ID%",
+        "d41d8cd98f00b204e9800998ecf8427e",
+    ],
+)
 def test_placeholder_ids_never_merge_people(nobody):
     records = [native(user_id=nobody, anonymous_id="b"), native(anonymous_id=nobody, session_id=nobody)]
     result = decode(*records, native(user_id=nobody, ip="203.0.113.9"), placeholder_ids=["tbd"])
     ids = [(event["visitor"], event["user_id"], event["session_id"]) for event in result.events]
     assert ids == [("b", None, None), ("ann", "ann", None)]
     assert result.rejects == {"missing_user": 1}
+
+
+@pytest.mark.parametrize("somebody", ["0", "{3F2504E0-4F89-11D3-9A0C-0305E82C3301}", "idris", "a%"])
+def test_an_id_that_only_resembles_a_placeholder_is_kept(somebody):
+    assert event_of(native(user_id=somebody))["visitor"] == somebody
 
 
 def test_an_id_from_an_address_is_a_keyed_hash():
@@ -120,13 +116,31 @@ def test_a_file_that_is_no_database():
         *(NOON // 1000, NOON, NOON * 1000, NOON * 1_000_000, NOON / 1000, str(NOON), "20260304120000"),
         *("2026-03-04T12:00:00Z", "2026-03-04T12:00", "2026-03-04 13:30:00.000+01:30", "2026-03-04 12:00:00 UTC"),
         *("2026/03/04 12:00:00", "04.03.2026 12:00", "Wed, 04 Mar 2026 12:00:00 GMT", "Mar 4, 2026 12:00 PM"),
+        *("Wed Mar 04 2026 13:00:00 GMT+0100 (Central European Standard Time)", "Wed Mar 04 2026 12:00:00 GMT+0000"),
+        *("2026-03-04 12:00:00 +0000 UTC", "2026-03-04 13:00:00.000000001 +0100 CET m=+0.5", "2026-03-04 12:00:00+00"),
+        *("Wed Mar 04 12:00:00 UTC 2026", "2026-03-04T13:00+01:00[Europe/Paris]", f"/Date({NOON})/"),
+        *("2026-03-04 12:00:00.000 Z", "2026-03-04 07:00:00 -0500", "20260304T120000Z", "2026-03-04 12:00:00,000"),
     ],
 )
 def test_spellings_of_noon(time):
     assert event_of(native(timestamp=time))["timestamp"] == NOON
 
 
-@pytest.mark.parametrize("time", ["03/04/2026 12:00", "1.77263E+12", "2026-02-30T00:00:00Z", -5, "soon", True, 1e30])
+@pytest.mark.parametrize(
+    "time",
+    [
+        "03/04/2026 12:00",
+        "1.77263E+12",
+        "2026-02-30T00:00:00Z",
+        -5,
+        "soon",
+        True,
+        1e30,
+        46085.5,
+        "0000-00-00 00:00:00",
+        "2026-03-04 12:00 CST",
+    ],
+)
 def test_a_time_is_never_guessed(time):
     assert decode(native(timestamp=time)).rejects == {"bad_timestamp": 1}
 
@@ -169,6 +183,7 @@ def test_times_are_read_alike_in_bulk_and_mixed():
         ({"events": {"Joined": "signup"}}, "'signup' is not one of"),
         ({"contexts": ["gender"]}, "is personal"),
         ({"url_rules": {"/a": r"\1"}}, "url_rules"),
+        ({"fields": {"user_id": 0}}, "count from 1"),
         ({"encoding": "klingon"}, "no text encoding"),
     ],
 )

@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.input_support import (
+    PAGE,
+    URL,
     as_bytes,
     column,
     decode,
@@ -38,8 +40,8 @@ ODD_VALUES = [None, "", " ", "\0", "é", "null", 0, -1, 1.5, 2**63, 1e308, True,
         (None, "empty", "tombstone"),
         (b"", "empty", "empty"),
         (b'{"user_id": "\xff", "action": "a"}', "unreadable", "UTF-8"),
-        (b'{"user_id": "a", "action": "\\ud800"}', "unreadable", "JSON"),
-        (b'{"user_id": "a", "action": "a", "age": NaN}', "unreadable", "JSON"),
+        (b'{"user_id": "a", "action": "\\ud8"}', "unreadable", "JSON"),
+        (b'{"user_id": "a", "action": "a", "age": nan}', "unreadable", "JSON"),
         (b'{"user_id": "a", "act', "unreadable", "JSON"),
         (b"[1, 2, 3]", "unreadable", "JSON"),
         (b"42", "unreadable", "JSON"),
@@ -156,3 +158,38 @@ def test_events_in_are_predictions_rejected_or_counted_drops(tmp_path):
     )
     assert min(len(predictions), len(rejected), summary.drops.total()) > 100
     assert len(predictions) + len(rejected) + summary.drops.total() == len(lines)
+
+
+@pytest.mark.parametrize(
+    "odd", [b"NaN", b"-Infinity", b"1e999", rb'"cut \ud83d"', b'"a\ttab"', b'"caf\xe9"', b"9" * 30]
+)
+def test_an_odd_value_that_nobody_reads_costs_no_event(odd):
+    parameter = {"key": "page_title", "value": {"string_value": "?"}}
+    records = [
+        native(note="?", age="?" if odd == b"NaN" else 3),
+        ga4(event_params=[parameter, *ga4()["event_params"]]),
+        {"messageId": "b", "batch": [segment(properties={"title": "?"}), segment()], "context": {"locale": "?"}},
+    ]
+    result = decode(*(as_bytes(record).replace(b'"?"', odd) for record in records))
+    assert (column(result, "action"), result.rejected) == (["home", PAGE, PAGE, PAGE], [])
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"schema": {"type": "struct"}, "payload": segment()},
+        {"message": as_bytes(segment()).decode(), "@timestamp": "2026"},
+        {"log": (b"shop.example " + log_line()).decode(), "stream": "stdout"},
+        segment() | {"context": as_bytes(segment()["context"]).decode()},
+        {"user_id": "ann", "url": URL, "message": "hello"},
+        b"\0\0\0\0\x07" + as_bytes([segment()]),
+        {key.upper(): value for key, value in snowplow().items()},
+    ],
+)
+def test_an_event_is_found_in_its_wrapping(record):
+    assert column(decode(record), "action") == [PAGE]
+
+
+def test_a_time_that_is_really_an_id_is_not_quoted():
+    (rejected,) = decode({"user_id": "u", "action": "a", "at": "annabel-77"}, fields={"timestamp": "at"}).rejected
+    assert "annabel" not in str(rejected)

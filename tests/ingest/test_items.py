@@ -104,7 +104,7 @@ def test_tracking_parameters_never_split_a_page(tracking, exact_urls):
         ("/collections/sale/products/hat", "/collections/sale/products/hat", "/collections/:slug/products/:slug"),
         ("/collections/sale/products/blue-hat", *["/collections/:slug/products/:slug"] * 2),
         ("/en-gb/blue-hat/5", "/en-gb/blue-hat/:id", "/en-gb/:slug/:id"),
-        ("/product.php?id=5", "/product.php", "/product.php"),
+        ("/product.php?id=5", "/product.php?id=:id", "/product.php?id=:id"),
         ("/en-gb/hats/blue.html", "/en-gb/hats/blue.html", "/en-gb/hats/:slug.html"),
         ("/big-blue-hat/dp/B0012345", "/big-blue-hat/dp/:id", "/:slug/dp/:id"),
         ("/", "/", None),

@@ -1,9 +1,8 @@
-"""The compiled scanner against msgspec and the standard library."""
+"""The compiled scanner against the standard library."""
 
 import json
 import random
 
-import msgspec
 import pyarrow as pa
 import pytest
 
@@ -17,8 +16,8 @@ KEYS = ("a", "ab", "abc", "país", "b", "c", "d", "", 'q"')
 TEXTS = ("", "x", "é", "€ and 😀", 'a"b\\c/d', "\b\f\n\r\t\x00\x1f\x7f", "\ud7ff\ue000\uffff\U0010ffff", "null")
 NUMBERS = (0, -1, 7, 10**30, 1.5, -0.0, 1e-7, 2e22)
 DAMAGE = (*(bytes([byte]) for byte in b'"\\{}[]:, 0-+.eEu\n\x00\xff'), b"", b"\\ud83d", b"\\udc00", b"\\u00G0", b"nul")
+DAMAGE += (b"NaN", b"-NaN", b"-Infinity", b"Inf")
 PARSER = JsonParser(Format({"field": at(*PATHS)}))
-skim = msgspec.json.Decoder(msgspec.defstruct("Anything", [])).decode
 
 
 def any_value(dice, depth):
@@ -39,10 +38,9 @@ def any_record(dice):
 
 def is_an_object(record):
     try:
-        skim(record)
-    except msgspec.MsgspecError:
+        return isinstance(json.loads(record.decode(errors="replace"), strict=False), dict)
+    except ValueError:
         return False
-    return True
 
 
 def values_at(records, path):
@@ -65,14 +63,14 @@ def test_it_finds_what_the_standard_library_finds(size):
     dice = random.Random(size)
     for _ in range(1000 // size):
         batch = [any_record(dice) for _ in range(size)]
-        records, refused = PARSER.parse(pa.array([b"sliced off", *batch])[1:])
-        assert refused == []
+        records = PARSER.parse(pa.array([b"sliced off", *batch])[1:])
+        assert records.found.is_sound.all()
         for path in (tuple(path.split(".")) for path in PATHS):
             expected = [lookup(json.loads(record), path) for record in batch]
             assert whole_numbers_as_text(values_at(records, path)) == whole_numbers_as_text(expected)
 
 
-def test_it_refuses_exactly_the_damaged_records_that_msgspec_refuses():
+def test_it_refuses_exactly_the_damaged_records_that_the_standard_library_refuses():
     dice, batch = random.Random(0), []
     for record in (any_record(dice) for _ in range(1000)):
         for place in (dice.randrange(len(record) + 1) for _ in range(20)):
@@ -80,12 +78,12 @@ def test_it_refuses_exactly_the_damaged_records_that_msgspec_refuses():
             batch.append(record[:place] + dice.choice(DAMAGE) + rest)
     expected = [index for index, record in enumerate(batch) if not is_an_object(record)]
     assert 0.3 < len(expected) / len(batch) < 0.9
-    assert PARSER.parse(pa.array(batch))[1] == expected
+    assert (~PARSER.parse(pa.array(batch)).found.is_sound).nonzero()[0].tolist() == expected
 
 
-def test_a_repeated_key_replaces_all_that_it_held():
-    records, _ = PARSER.parse(pa.array([b'{"a": "x", "b": {"a": "y"}, "a": null, "b": {"c": {"d": "z"}}}']))
-    assert [values_at(records, path) for path in (("a",), ("b", "a"), ("b", "c", "d"))] == [[None], [None], ["z"]]
+def test_a_repeated_key_replaces_all_that_it_held_unless_it_is_empty():
+    records = PARSER.parse(pa.array([b'{"a": "x", "b": {"a": "y"}, "a": null, "b": {"c": {"d": "z"}}}']))
+    assert [values_at(records, path) for path in (("a",), ("b", "a"), ("b", "c", "d"))] == [["x"], [None], ["z"]]
 
 
 @pytest.mark.parametrize(("depth", "rejects"), [(MAX_DEPTH, {}), (MAX_DEPTH + 1, {"too_large": 1})])
@@ -98,4 +96,4 @@ def test_one_odd_value_leaves_the_rest_of_its_column_alone():
     ids = (b'"caf\\u00e9"', b'"caf\xe9"', b"7", b"8.0", b"-0", b"1e999")
     result = decode(*(b'{"user_id": %s, "action": "a"}' % each for each in ids))
     assert [event["user_id"] for event in result.events] == ["café", "7", "8", "0"]
-    assert result.rejects == {"unreadable": 1, "wrong_type": 1}
+    assert result.rejects == {"unreadable": 1, "missing_user": 1}

@@ -15,7 +15,7 @@ from trailcast.evaluation.collapse import collapse_warning
 if TYPE_CHECKING:
     from trailcast.streams.samples import Sample
 
-_INTERNAL = ("page_type", "view")
+_INTERNAL = ("page_type", "view", "sequence", "content_key")
 
 
 @click.command()

@@ -16,9 +16,12 @@ FIELDS = (
     *("user_id", "anonymous_id", "session_id", "event_id", "timestamp"),
     *("action", "url", "host", "event", "topic", "behaviour", "navigation", "item", "value", "site"),
     *("country", "continent", "device", "user_agent", "status", "method", "consent", "bot"),
+    *("date", "query", "forwarded_for", "purpose", "content_type"),
     *PERSONAL_FIELDS,
 )
 """What a mapping may fill."""
+_MOST_COLUMNS = 10_000
+_POSITION = re.compile(r"#\d{1,5}$")
 
 
 def _known_encoding(name: str) -> str:
@@ -29,17 +32,42 @@ def _known_encoding(name: str) -> str:
     return name
 
 
-_OneOrMore = BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
+def column_at(position: int) -> str:
+    """The name of a column in a table with no header."""
+    if not 1 <= position <= _MOST_COLUMNS:
+        raise ValueError(f"columns count from 1 to {_MOST_COLUMNS:,}, so there is no column {position}")
+    return f"#{position}"
+
+
+_OneOrMore = BeforeValidator(lambda given: (given,) if isinstance(given, str | int) else given)
 _Key = Annotated[str, Field(pattern=r'^[^"\\\x00-\x1f]+$')]
+_KeyOrPosition = Annotated[_Key, BeforeValidator(lambda key: column_at(key) if isinstance(key, int) else key)]
 
 
 class SourceSettings(Section):
-    format: Literal["auto", "native", "segment", "snowplow", "ga4"] = "auto"
-    """The format of JSON records and of tables. `auto` tells them apart by their fields. `segment` is also
-    RudderStack's."""
-    fields: dict[str, Annotated[tuple[_Key, ...], _OneOrMore]] = Field(default_factory=dict)
+    format: Literal[
+        "auto",
+        "native",
+        "segment",
+        "rudderstack",
+        "snowplow",
+        "ga4",
+        "amplitude",
+        "posthog",
+        "mixpanel",
+        "caddy",
+        "w3c",
+    ] = "auto"
+    """The format of JSON records and of tables. `auto` tells them apart by their fields."""
+    fields: dict[str, Annotated[tuple[_KeyOrPosition, ...], _OneOrMore]] = Field(default_factory=dict)
     """Where each field of an event is found: a column or a dotted path, or a list of which the first filled one
-    counts. For example `{ user_id = "visitor.id", url = "page" }`."""
+    counts. For example `{ user_id = "visitor.id", url = "page" }`. In a table with no header, a number is a
+    column's position, from 1."""
+
+    @property
+    def width(self) -> int:
+        """The last position that is mapped, or 0 if columns go by name."""
+        return max((int(key[1:]) for keys in self.fields.values() for key in keys if _POSITION.match(key)), default=0)
 
 
 class InputSettings(SourceSettings):
@@ -59,8 +87,8 @@ class InputSettings(SourceSettings):
     topic_depth: int | None = Field(default=None, ge=1)
     """How many levels of a nested concept make the topic. By default, all."""
     url_rules: dict[re.Pattern[str], str] = Field(default_factory=dict)
-    """Regular expressions for whole paths, each with the path that stands for its matches. They override the
-    grouping of ids."""
+    """Regular expressions for whole paths, each with the path that stands for its matches. One may also name the
+    host, the query and the fragment. They override the grouping of ids."""
     exact_urls: bool = False
     """Make each URL an action of its own, with its ids and its query. Only tracking parameters are dropped."""
     drop_bots: bool = True
@@ -74,7 +102,8 @@ class InputSettings(SourceSettings):
     geoip_database: FilePath | None = None
     """A database in MaxMind's format, which gives the country of events that have only an IP address."""
     time_format: str | None = None
-    """A `strptime` format, for times such as `01/02/2026 15:04` that can be read in two ways."""
+    """A `strptime` format, for times such as `01/02/2026 15:04` that can be read in two ways. For numbers:
+    `spreadsheet` for serial dates, or `seconds` for small numbers that look like those."""
     timezone: ZoneInfo | None = None
     """The zone of times that name none, such as `Europe/Warsaw`. By default UTC."""
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"

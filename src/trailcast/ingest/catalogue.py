@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +16,7 @@ from trailcast.ingest.cleaning.item_urls import ItemUrls, as_events_have_it
 from trailcast.ingest.cleaning.text import NO_TEXT, TEXT, Distinct, as_mask
 from trailcast.ingest.cleaning.urls import site_of
 from trailcast.ingest.codecs.columns import NOT_UTF8, Rows, loose_name
+from trailcast.ingest.codecs.lenient_json import unpacked
 from trailcast.ingest.formats.format import Format, at
 from trailcast.ingest.verdicts import Reject
 from trailcast.schemas.catalogue import CATALOGUE_SCHEMA
@@ -71,7 +71,7 @@ class CatalogueCleaner:
         records: list[dict[str, Any]] = []
         unread = {}
         for row, value in enumerate(values):
-            record = {"available": False} if value is None else _parsed(value)
+            record = {"available": False} if value is None else unpacked(value)
             if not isinstance(record, dict):
                 unread[row] = _NOT_AN_OBJECT
             records.append(_by_loose_name(record) if isinstance(record, dict) else {})
@@ -108,13 +108,6 @@ class CatalogueCleaner:
         return CleanRows(rows.filter(verdicts.accepted()) if faults else rows, faults)
 
 
-def _parsed(value: bytes) -> Any:
-    try:
-        return msgspec.json.decode(value)
-    except (msgspec.MsgspecError, UnicodeError, RecursionError):
-        return None
-
-
 def _by_loose_name(record: dict[str, Any]) -> dict[str, Any]:
     return dict(zip(map(loose_name, record), record.values(), strict=True))
 
@@ -126,7 +119,7 @@ def _item_in(record: dict[str, Any]) -> Any:
 def _item_of_key(key: bytes) -> Any:
     """A key is plain text or, as Kafka Connect writes it, a JSON string or an object that holds the id."""
     if _JSON_KEY.match(key):
-        parsed = _parsed(key)
+        parsed = unpacked(key)
         return _item_in(_by_loose_name(parsed)) if isinstance(parsed, dict) else parsed
     try:
         return key.decode()

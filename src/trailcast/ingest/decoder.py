@@ -15,7 +15,8 @@ from trailcast.ingest.cleaning import Cleaner
 from trailcast.ingest.cleaning.fields import Fields
 from trailcast.ingest.cleaning.ids import new_id_key
 from trailcast.ingest.cleaning.text import first_filled
-from trailcast.ingest.cleaning.times import LAST_TIME, NO_TIME, Times
+from trailcast.ingest.cleaning.time_spellings import LAST_TIME, NO_TIME
+from trailcast.ingest.cleaning.times import Times
 from trailcast.ingest.cleaning.topics import TopicWatch
 from trailcast.ingest.codecs.columns import Rows, TableRows
 from trailcast.ingest.codecs.format_detector import PARTS, FormatDetector, Group, Unread
@@ -77,13 +78,13 @@ class Decoder:
             fields = Fields(group.records, group.format)
             columns = self._cleaner.clean(fields)
             verdicts = fields.verdicts
-            for reason, where in verdicts.drops.items():
+            for reason, where in (drops := verdicts.drops).items():
                 dropped_from[reason] += (group.places[where] // PARTS).tolist()
             unread += [
                 Unread(int(group.places[row]), group.originals[row], why) for row, why in verdicts.rejected().items()
             ]
             batch, kept = self._batch(columns, group.places, origin), group.places
-            if verdicts.drops or verdicts.rejects:
+            if drops or verdicts.rejects:
                 accepted = verdicts.accepted()
                 batch, kept = batch.filter(pa.array(accepted)), kept[accepted]
             batches.append(batch)
@@ -104,7 +105,7 @@ class Decoder:
         if columns["event_id"] is None or columns["event_id"].null_count:
             columns["event_id"] = first_filled(columns["event_id"], _derived_ids(places, origin))
         if isinstance(origin, KafkaOrigin) and (missing := columns["timestamp"] == NO_TIME).any():
-            record_times = np.asarray(origin.times, np.int64)[records].clip(0, LAST_TIME)
+            record_times = np.asarray(origin.times, np.int64)[records].clip(0, LAST_TIME // 1000)
             columns["timestamp"] = np.where(missing, record_times, columns["timestamp"])
 
         blank = dict.fromkeys(self._names, pa.nulls(len(places), pa.string()))

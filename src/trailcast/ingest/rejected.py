@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 from msgspec import Raw
 
+from trailcast.ingest.codecs.lenient_json import loads
 from trailcast.ingest.verdicts import MAX_RECORD_BYTES
 from trailcast.schemas.outputs import Rejected, to_json
 
@@ -55,8 +56,8 @@ def _copy(record: Any, redact: bool) -> bytes:
     if not isinstance(record, bytes):
         return orjson.dumps(_redacted(record) if redact else record, default=str)
     try:
-        return _copy(orjson.loads(record[:MAX_RECORD_BYTES]), redact)
-    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return _copy(loads(record[:MAX_RECORD_BYTES]), redact)
+    except (ValueError, RecursionError, orjson.JSONEncodeError):
         text = record[:MAX_COPY_BYTES].decode(errors="replace")
         return orjson.dumps(shape_of(text) if redact else text)
 

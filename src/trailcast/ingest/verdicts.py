@@ -1,7 +1,7 @@
 """Why a record gave no event, and the limits on what a record may hold."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,10 @@ RejectKind: TypeAlias = Literal[
     "unknown_behaviour",
     "rejected_by_sender",
 ]
+DropKind: TypeAlias = Literal[
+    "consent", "bot", "failed_request", "redirect", "not_navigation", "asset", "data_call", "prefetch"
+]
+"""A row that has several reasons is counted under the first here."""
 Mask: TypeAlias = NDArray[np.bool_]
 
 
@@ -40,7 +44,7 @@ class Reject:
 class Drop:
     """A sound record that is left out on purpose."""
 
-    kind: Literal["consent", "bot", "asset", "failed_request", "redirect", "not_navigation"]
+    kind: DropKind
 
 
 Verdict: TypeAlias = Reject | Drop
@@ -49,23 +53,31 @@ Verdict: TypeAlias = Reject | Drop
 class Verdicts:
     """Collects the reason, if any, for which each row of a batch is rejected or dropped.
 
-    A row's first verdict stands, except that a drop overrules a reject: nobody needs to hear of the faults of a bot's
+    A row's first reject stands, but a drop overrules it: nobody needs to hear of the faults of a bot's
     events, and a refusal of consent covers the rejected output too.
     """
 
     def __init__(self, rows: int) -> None:
         self.rows = rows
         self.rejects: dict[int, Reject] = {}
-        self.drops: dict[str, Mask] = {}
+        self._drops: dict[DropKind, Mask] = {}
         self._dropped = np.zeros(rows, bool)
 
     def give(self, verdict: Verdict, where: Mask) -> None:
         if isinstance(verdict, Reject):
             for row in where.nonzero()[0].tolist():
                 self.reject(row, verdict)
-        elif np.count_nonzero(new := where & ~self._dropped):
-            self.drops[verdict.kind] = self.drops.get(verdict.kind, np.False_) | new
+        elif np.count_nonzero(where):
+            self._drops[verdict.kind] = self._drops.get(verdict.kind, np.False_) | where
             self._dropped |= where
+
+    @property
+    def drops(self) -> dict[str, Mask]:
+        drops, left = dict[str, Mask](), self._dropped
+        for kind in sorted(self._drops, key=get_args(DropKind).index):
+            if (rows := self._drops[kind] & left).any():
+                drops[kind], left = rows, left & ~rows
+        return drops
 
     def reject(self, row: int, reject: Reject) -> None:
         self.rejects.setdefault(row, reject)

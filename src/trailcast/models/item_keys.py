@@ -11,12 +11,15 @@ from trailcast.kernels.text import Text, span_of, text_of
 
 _URL_BIT = 2
 _ITEM = 30
-_HTTP, _HTTPS, _WWW = map(literal, ("http://", "https://", "www."))
+_HTTP, _HTTPS, _WWW, _INDEX = map(literal, ("http://", "https://", "www.", "/index."))
+_EXTENSION_BYTES = (3, 4)
 _SLASH = ord("/")
 
 
 def item_keys_of(column: pa.Array) -> Keys:
-    """The key of each product id or URL; 0 for a missing one. A URL's scheme, `www.` and last slash do not count.
+    """The key of each product id or URL; 0 for a missing one.
+
+    A URL's scheme, `www.`, `index.html` and last slash do not count.
 
     >>> hat, same, other = item_keys_of(pa.array(["https://www.shop.example/hat/", "http://shop.example/hat", "hat"]))
     >>> bool(hat == same), is_url(hat), is_url(other)
@@ -45,9 +48,18 @@ def _hash_all(text: Text, keys: Keys) -> None:
         start = max(_prefix_length(name, _HTTP), _prefix_length(name, _HTTPS))
         if start > 0 or (len(name) > 0 and name[0] == _SLASH):
             start += _prefix_length(name[start:], _WWW)
-            keys[row] = combine(hash_name(name[start : len(name) - (name[-1] == _SLASH)]), _ITEM) | _URL_BIT
+            keys[row] = combine(hash_name(name[start : _end_of_page(name)]), _ITEM) | _URL_BIT
         elif len(name) > 0:
             keys[row] = combine(hash_name(name), _ITEM) & ~_URL_BIT
+
+
+@inner
+def _end_of_page(url: Bytes) -> int:
+    for extension in _EXTENSION_BYTES:
+        end = len(url) - len(_INDEX) - extension
+        if end >= 0 and _prefix_length(url[end:], _INDEX):
+            return end
+    return len(url) - int(url[-1] == _SLASH)
 
 
 @inner

@@ -20,14 +20,16 @@ MAX_BATCH = 8192
 
 def arrivals_of(events: Events, shards: Ints, users: Users, contexts: Sequence[str]) -> Arrivals:
     visitors, known_users = keys_of(events["visitor"]), keys_of(events["user_id"])
+    content_keys = events["content_key"].to_numpy()
     return Arrivals(
         shard=shards,
         slot=users.slots_for(events["visitor"], visitors, shards, known_users),
         visitor=visitors,
         user=known_users,
         named=keys_of(events["session_id"]),
-        event_id=keys_of(events["event_id"]),
+        event_id=np.where(content_keys != 0, content_keys, keys_of(events["event_id"])),
         time=events["timestamp"].to_numpy(),
+        sequence=events["sequence"].to_numpy(),
         stated_time=events["stated_time"].to_numpy(),
         action=keys_of(events["action"]),
         topic=keys_of(events["topic"]),

@@ -11,6 +11,7 @@ from trailcast.pipeline.batch import MAX_BATCH, AsRead, arrivals_of, as_placed, 
 from trailcast.pipeline.components import user_layout
 from trailcast.pipeline.model import FITTED, LEARNED, Model
 from trailcast.pipeline.outputs import Outputs, outputs_of
+from trailcast.pipeline.relative_urls import Origins, origin_texts, resolved
 from trailcast.pipeline.shard import Shard
 from trailcast.schemas.events import Events, context_column
 from trailcast.sessions.batches import Arrivals, Placed, SessionRules
@@ -86,6 +87,8 @@ class Pipeline:
         """
         model, self._now = self.model, now
         arrivals = arrivals_of(events, shards, self.users, model.settings.input.all_contexts)
+        if (absolute := self._with_absolute_urls(events, arrivals.slot)) is not events:
+            events, arrivals = absolute, arrivals_of(absolute, shards, self.users, model.settings.input.all_contexts)
         as_read = AsRead.of(arrivals)
         placed = place(self.users.rows, arrivals, model.aligners, self._rules_for(arrivals))
         events = as_placed(events, as_read, arrivals)
@@ -148,6 +151,19 @@ class Pipeline:
         It must if it evicted or deleted users, since reading them from the store before then would give stale rows.
         """
         return self.users.has_evicted or any(row is None for each in changes.values() for _, row in each.users)
+
+    def _with_absolute_urls(self, events: Events, slots: Ints) -> Events:
+        if events["url"].null_count == len(events):
+            return events
+        origins, names = Origins.follow(events, self.users.rows["visit"], slots), self.model.site.names
+        if origins.new.any():
+            keys, rows = np.unique(origins.new, return_index=True)
+            names.intern(keys, origin_texts(events["url"].take(rows)), MAX_BATCH)
+            if self._keeps_model:
+                self._names.add_mentions(origins.new)
+        if not origins.assumed.any():
+            return events
+        return resolved(events, names.decode(origins.assumed), self.model.settings.input.exact_urls)
 
     def _rules_for(self, arrivals: Arrivals) -> SessionRules:
         site, may_vote = self.model.site, bool(arrivals.view_bits.any() or arrivals.item.any())

@@ -40,10 +40,13 @@ def warm_up(settings: Settings) -> None:
         "record": 0,
         "visitor": "a",
         "stated_time": 0,
+        "sequence": 0,
+        "content_key": 0,
         "behaviour": 0,
         "navigation": True,
         "from_url": False,
         "view": 0,
+        "url": "/a",
     }
     path = [event | {"event_id": name, "action": name, "topic": name, "item": name, "timestamp": 1} for name in "abc"]
     pipeline.step(pa.RecordBatch.from_pylist(path, event_schema(settings.input.all_contexts)), np.zeros(3, np.int64), 1)

@@ -50,6 +50,10 @@ def event_schema(contexts: Sequence[str]) -> pa.Schema:
             pa.field("timestamp", pa.int64(), nullable=False),
             # The time that the sender stated, which a retry repeats, or 0. It tells apart events that share an id.
             pa.field("stated_time", pa.int64(), nullable=False),
+            # It orders a visitor's events of one millisecond: by their microseconds, then by GA4's batch fields.
+            pa.field("sequence", pa.int64(), nullable=False),
+            # Unless it is 0, it stands in for `event_id` in finding duplicates.
+            pa.field("content_key", pa.int64(), nullable=False),
             pa.field("action", pa.string(), nullable=False),
             pa.field("topic", pa.string(), nullable=False),
             # An index into `InputSettings.all_behaviours`.

@@ -30,6 +30,7 @@ class Arrivals(NamedTuple):
     """The session's id, where the event gives one."""
     event_id: Keys
     time: Ints
+    sequence: Ints
     stated_time: Ints
     action: Keys
     topic: Keys

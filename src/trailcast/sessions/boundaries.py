@@ -7,16 +7,18 @@ from trailcast.kernels.arrays import Ints, Key, Record
 from trailcast.kernels.compiling import inner
 from trailcast.models.trail import begin_session, extend
 from trailcast.sessions.batches import SessionRules
-from trailcast.sessions.order import last_time_was_wrong
+from trailcast.sessions.order import last_time_was_wrong, precedes_step
 from trailcast.sessions.visitor import PARKED_SESSIONS
 
 _NAMED, _STARTED, _LAST_TIME, _LAST_ACTION = range(4)
 
 
 @inner
-def enter_session(visit: Record, trail: Record, named: Key, time: int, clock: int, rules: SessionRules) -> bool:
+def enter_session(
+    visit: Record, trail: Record, named: Key, time: int, sequence: int, clock: int, rules: SessionRules
+) -> bool:
     """Continue, begin or resume a session. Returns False, and changes nothing, if the event is out of order."""
-    is_older = time < visit.last_time
+    is_older = time < visit.last_time or (time == visit.last_time and precedes_step(visit, 0, time, sequence))
     if visit.events > 0 and not is_older and _continues(visit.named, visit.last_time, named, time, rules.gap):
         visit.named = visit.named or named
         return True
@@ -32,7 +34,7 @@ def enter_session(visit: Record, trail: Record, named: Key, time: int, clock: in
     visit.named, visit.started = named, started if resumes else time
     if resumes:
         extend(trail, last_action, last_action)
-        visit.step_times[0] = time
+        visit.step_times[0], visit.step_sequences[0] = time, 0
     return True
 
 

@@ -46,8 +46,8 @@ def is_forgotten(markers: Records, arrivals: Arrivals, row: int) -> bool:
 
 @inner
 def expire(visit: Record, words: Ints) -> None:
-    """Zero a visitor's whole row, given as words, except for the device's owner."""
-    owner = visit.owner
+    """Zero a visitor's whole row, given as words, except for what was noted of the whole batch beforehand."""
+    owner, origin = visit.owner, visit.origin
     for index in range(len(words)):
         words[index] = 0
-    visit.owner = owner
+    visit.owner, visit.origin = owner, origin

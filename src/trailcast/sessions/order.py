@@ -23,6 +23,12 @@ def believed_time(visit: Record, time: int, clock: int, now: int) -> int:
 
 
 @inner
+def precedes_step(visit: Record, age: int, time: int, sequence: int) -> bool:
+    step_time = visit.step_times[age]
+    return bool(time < step_time or (time == step_time and sequence < visit.step_sequences[age]))
+
+
+@inner
 def last_time_was_wrong(
     visit: Record, trail: Record, time: int, resumes: bool, clock: int, rules: SessionRules
 ) -> bool:
@@ -42,7 +48,7 @@ def fit_straggler(visit: Record, trail: Record, arrivals: Arrivals, placed: Plac
     if not arrivals.navigation[row]:
         return True
     later = 0
-    while later < min(trail.length, STRAGGLER_STEPS) and visit.step_times[later] > time:
+    while later < min(trail.length, STRAGGLER_STEPS) and precedes_step(visit, later, time, arrivals.sequence[row]):
         later += 1
     if later == STRAGGLER_STEPS:
         return False
@@ -53,12 +59,13 @@ def fit_straggler(visit: Record, trail: Record, arrivals: Arrivals, placed: Plac
         _repair(placed, history[later], action, 1)
     if 0 < later < trail.length:
         _repair(placed, history[later], history[later - 1], -1)
-    topic, pause, behaviour = trail.topic, trail.pause, trail.behaviour
+    topic, pause, behaviour, sequences = trail.topic, trail.pause, trail.behaviour, visit.step_sequences
     take_step(visit, trail, arrivals, row, time)
     for age in range(later):
         history[age], history[age + 1] = history[age + 1], history[age]
         trail.topics[age], trail.topics[age + 1] = trail.topics[age + 1], trail.topics[age]
         visit.step_times[age], visit.step_times[age + 1] = visit.step_times[age + 1], visit.step_times[age]
+        sequences[age], sequences[age + 1] = sequences[age + 1], sequences[age]
         trail.topic, trail.pause, trail.behaviour = topic, pause, behaviour
     return True
 

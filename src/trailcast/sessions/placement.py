@@ -94,7 +94,9 @@ def _place(
 ) -> bool:
     """Place one event. Returns False if it is late: it is then answered from the session as it stands."""
     row, time, steps = placed.row[event], placed.time[event], placed.steps
-    in_order = enter_session(visit, trail, arrivals.named[row], time, placed.clock[event], rules)
+    in_order = enter_session(
+        visit, trail, arrivals.named[row], time, arrivals.sequence[row], placed.clock[event], rules
+    )
     placed.session[event] = combine(arrivals.visitor[row], visit.started)
     placed.started[event], placed.position[event], placed.teaches[event] = visit.started, trail.length, in_order
     placed.pause[event] = max(time - visit.last_time, 0) / 1000 if trail.behaviours else -1

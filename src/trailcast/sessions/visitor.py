@@ -21,6 +21,8 @@ VISIT = np.dtype(
         ("named", "i8"),  # the session's id, if it was given one
         ("started", "i8"),
         ("step_times", "i8", STRAGGLER_STEPS),  # of the latest steps, newest first
+        ("step_sequences", "i8", STRAGGLER_STEPS),
+        ("origin", "i8"),  # the scheme and host of the latest URL that had them
         ("events", "i8"),
         ("late_events", "i4"),
         ("streak", "i4"),  # steps since the last long silence, whatever their sessions
@@ -47,6 +49,6 @@ def take_step(visit: Record, trail: Record, arrivals: Arrivals, row: int, time: 
     trail.pause = (time - visit.step_times[0]) / 1000 if trail.length > 0 else -1
     trail.behaviour = arrivals.behaviour[row]
     for age in range(STRAGGLER_STEPS - 1, 0, -1):
-        visit.step_times[age] = visit.step_times[age - 1]
-    visit.step_times[0] = time
+        visit.step_times[age], visit.step_sequences[age] = visit.step_times[age - 1], visit.step_sequences[age - 1]
+    visit.step_times[0], visit.step_sequences[0] = time, arrivals.sequence[row]
     extend(trail, arrivals.action[row], arrivals.topic[row])

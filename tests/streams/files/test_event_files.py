@@ -6,13 +6,29 @@ import json
 import lzma
 import os
 import random
+import re
+import tomllib
 from datetime import UTC, datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.input_support import NOON, PAGE, URL, column, ga4, log_line, native, read, snowplow, snowplow_tsv, without
+from tests.input_support import (
+    NOON,
+    PAGE,
+    URL,
+    column,
+    decode,
+    ga4,
+    log_line,
+    native,
+    read,
+    snowplow,
+    snowplow_tsv,
+    without,
+)
+from tests.pipeline_support import DAY
 from trailcast.config.input import InputSettings
 from trailcast.errors import TrailcastError
 from trailcast.streams.files import EventFiles, ordering, text
@@ -251,7 +267,72 @@ def test_no_damage_to_a_file_crashes_the_reader(write, sample):
     assert read_through > 3
 
 
-@pytest.mark.parametrize(("time", "warned"), [("46085.5", True), ("20260304", True), ("12", False), (NOON, False)])
-def test_warns_of_dates_that_look_like_seconds(write, caplog, time, warned):
-    read(write(f"{HEADER}a,b,{time}\n"))
-    assert ("seconds since 1970" in caplog.text) == warned
+@pytest.mark.parametrize(
+    ("written", "times"),
+    [
+        (["46085.5", "46085.5001157407", "46086,5"], [NOON, NOON + 10_000, NOON + DAY]),
+        (["20260304", "20260305"], [NOON - DAY // 2, NOON + DAY // 2]),
+        (["04/03/2026 12:00", "24/03/2026 12:00"], [NOON, NOON + 20 * DAY]),
+        (["3/14/26 12:00:00 PM"], [NOON + 10 * DAY]),
+    ],
+)
+def test_the_advice_on_dates_works_when_followed(write, written, times):
+    path = write("user_id;action;timestamp\n" + "".join(f"a;b;{time}\n" for time in written))
+    with pytest.raises(TrailcastError, match="events:2: timestamp") as refusal:
+        read(path)
+    advised = re.search(r'time_format to "(.*?)"', str(refusal.value))[1]
+    assert column(read(path, time_format=advised), "timestamp") == times
+
+
+def test_seconds_that_count_from_zero_are_no_dates(write):
+    assert column(read(write(HEADER + "a,b,46085.5\na,b,12\n")), "timestamp") == [12_000, 46_085_500]
+    assert column(read(write(HEADER + "a,b,46085\n"), time_format="seconds"), "timestamp") == [46_085_000]
+
+
+HEADERLESS = f'007,{NOON},café,0\nbob,{NOON + 1},"a, b",S\n'
+POSITIONS = {"user_id": 1, "timestamp": 2, "action": 3}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        HEADERLESS,
+        "\ufeffClicks\r\n\r\n" + HEADERLESS.replace("\n", "\r\n"),
+        f"Clicks;;\n007;{NOON};café\n;;\nbob;{NOON + 1};a, b\n",
+    ],
+)
+def test_a_table_with_no_header_is_mapped_by_position(write, content):
+    assert_is_the_sample(read(write(content), fields=POSITIONS))
+
+
+def test_positions_hold_on_kafka_too():
+    assert_is_the_sample(decode(*HEADERLESS.encode().splitlines(), fields=POSITIONS))
+
+
+@pytest.mark.parametrize("row", ["203.0.113.9,home", "ann@mail.example,home", "annabel,home", "user_77,page_9"])
+def test_a_refusal_quotes_no_row_and_its_advice_works(write, row):
+    with pytest.raises(TrailcastError, match="no header") as refusal:
+        read(path := write(row + "\n"))
+    assert row.partition(",")[0] not in str(refusal.value)
+    fields = tomllib.loads(re.search(r"fields = \{.*?\}", str(refusal.value))[0])
+    assert column(read(path, **fields), "action") == [row.partition(",")[2]]
+
+
+def test_a_position_past_the_last_column(write):
+    with pytest.raises(TrailcastError, match=r"no topic\. Its rows have 4 columns"):
+        read(write(HEADERLESS), fields=POSITIONS | {"topic": 5})
+
+
+@pytest.mark.parametrize("mapped", [{"item": "itemid"}, {"action": "itemid"}])
+def test_a_table_of_named_events_keeps_its_items(write, mapped):
+    rows = "".join(
+        f"7,{name},{item}\n" for name, item in [("view", 5), ("view", 6), ("addtocart", 6), ("transaction", 6)]
+    )
+    fields = {"user_id": "visitorid", "event": "event"} | mapped
+    result = read(write("visitorid,event,itemid\n" + rows), fields=fields)
+    assert (column(result, *mapped), column(result, "behaviour")) == (["5", "6", "6", "6"], [0, 0, 4, 5])
+
+
+def test_dates_and_times_in_columns_of_their_own(write):
+    path = write("user_id,action,Day,Time\na,b,2026-03-04,12:00:00\n")
+    assert column(read(path, fields={"date": "Day", "timestamp": "Time"}), "timestamp") == [NOON]

@@ -6,12 +6,15 @@ import numpy as np
 
 from trailcast.config.input import InputSettings
 from trailcast.ingest.cleaning.actions import ActionReader
+from trailcast.ingest.cleaning.addresses import client_addresses
 from trailcast.ingest.cleaning.circumstances import CircumstanceReader
 from trailcast.ingest.cleaning.fields import NO_VALUE, Fields
 from trailcast.ingest.cleaning.ids import IdReader
+from trailcast.ingest.cleaning.sequence import read_content_keys, read_sequence
 from trailcast.ingest.cleaning.text import Distinct
-from trailcast.ingest.cleaning.times import NO_TIME, TimeReader
-from trailcast.ingest.cleaning.traffic import drop_unwanted
+from trailcast.ingest.cleaning.time_spellings import NO_TIME
+from trailcast.ingest.cleaning.times import TimeReader
+from trailcast.ingest.cleaning.traffic import drop_bots, drop_unwanted
 from trailcast.ingest.verdicts import MAX_NAME_BYTES, Reject
 
 
@@ -30,13 +33,17 @@ class Cleaner:
             Distinct(reasons, lambda text: text and Reject("rejected_by_sender", text)).reject_in(fields.verdicts)
         agents = fields.text("user_agent", NO_VALUE, MAX_NAME_BYTES, strict=False)
         needs_addresses = fields.format.ids_from_addresses or self._circumstances.country_of
-        addresses = fields.text("ip", NO_VALUE, strict=False) if needs_addresses else None
-        drop_unwanted(fields, agents, self._drop_bots)
+        addresses = client_addresses(fields) if needs_addresses else None
+        drop_unwanted(fields)
 
-        columns = self._ids.read(fields, addresses, agents) | self._actions.read(fields)
-        columns["timestamp"] = stated = self._times.read(fields, "timestamp")
+        columns: dict[str, Any] = self._ids.read(fields, addresses, agents) | self._actions.read(fields)
+        if self._drop_bots and (agents is not None or "bot" in fields):
+            drop_bots(fields, agents, columns["behaviour"] == 0 if fields.format.logs_requests else columns["from_url"])
+        columns |= self._circumstances.read(fields, addresses, agents)
+        times = stated = self._times.read(fields, "timestamp")
         if "stated_time" in fields:
             original = self._times.read(fields, "stated_time")
             stated = np.where(original == NO_TIME, stated, original)
-        columns["stated_time"] = np.maximum(stated, 0)
-        return columns | self._circumstances.read(fields, addresses, agents)
+        columns |= {"timestamp": times // 1000, "stated_time": np.maximum(stated // 1000, 0)}
+        columns["sequence"] = read_sequence(fields, times)
+        return columns | {"content_key": read_content_keys(fields, columns, times)}

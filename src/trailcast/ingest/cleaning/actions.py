@@ -6,16 +6,18 @@ from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from trailcast.config.input import STANDARD_BEHAVIOURS, InputSettings
-from trailcast.ingest.cleaning.fields import NO_VALUE, Fields
+from trailcast.ingest.cleaning.fields import Fields
 from trailcast.ingest.cleaning.items import Reading, read_items
 from trailcast.ingest.cleaning.meanings import Meanings, Role
+from trailcast.ingest.cleaning.page_requests import drop_what_is_no_page
+from trailcast.ingest.cleaning.queries import without_needless_queries
 from trailcast.ingest.cleaning.text import CACHE_SIZE, Distinct, composed, first_filled, is_missing, only
 from trailcast.ingest.cleaning.topics import Hierarchy
-from trailcast.ingest.cleaning.urls import Page, page_of, without_needless_queries
-from trailcast.ingest.verdicts import MAX_NAME_BYTES, MAX_RECORD_BYTES, Drop, Mask, Reject
+from trailcast.ingest.cleaning.url_parts import whole_urls
+from trailcast.ingest.cleaning.urls import Page, page_of, rules_read_queries
+from trailcast.ingest.verdicts import MAX_NAME_BYTES, Drop, Mask, Reject
 
 Value = TypeVar("Value")
 
@@ -44,7 +46,7 @@ class ActionReader:
         self._behaviour_of = lru_cache(CACHE_SIZE)(meanings.of_behaviour)
         self._page_of = lru_cache(CACHE_SIZE)(partial(page_of, settings=settings))
         self._concept_of = lru_cache(CACHE_SIZE)(Hierarchy(settings).concept_of) if settings.topics else None
-        self._exact_urls = settings.exact_urls
+        self._keeps_queries = rules_read_queries(settings)
 
     def read(self, fields: Fields) -> dict[str, Any]:
         named = composed(fields.text("action", limit=MAX_NAME_BYTES, strict=not fields.format.free_form))
@@ -90,14 +92,12 @@ class ActionReader:
 
     def _pages(self, fields: Fields, wanted: Mask) -> tuple[Distinct[Page] | None, Mask]:
         """Return the page at each row's URL, and a mask of the wanted rows, whose action it gives, that have one."""
-        urls = fields.text("url", NO_VALUE, MAX_RECORD_BYTES, strict=wanted & (not fields.format.free_form))
+        urls = whole_urls(fields, wanted, strict=wanted & (not fields.format.free_form))
         if urls is None:
             return None, np.zeros(fields.rows, bool)
-        if (hosts := fields.optional("host")) is not None:
-            whole = pc.binary_join_element_wise("http://", hosts, urls, "")
-            urls = pc.if_else(pc.and_(hosts.is_valid(), pc.starts_with(urls, "/")), whole, urls)
-        pages = Distinct(urls if self._exact_urls else without_needless_queries(urls), self._page)
-        fields.verdicts.give(Drop("asset"), wanted & pages.where(lambda page: page.is_asset))
+        pages = Distinct(urls if self._keeps_queries else without_needless_queries(urls), self._page)
+        if fields.format.logs_requests:
+            drop_what_is_no_page(fields, urls, pages, wanted)
         too_long = pages.where(lambda page: page.action and len(page.action.encode()) > MAX_NAME_BYTES)
         fields.verdicts.give(_URL_TOO_LONG, wanted & too_long)
         return pages, wanted & pages.where(lambda page: page.action is not None)
@@ -105,6 +105,8 @@ class ActionReader:
     def _page(self, url: str | None) -> Page:
         if url and len(url) > MAX_NAME_BYTES:
             url = url.partition("#")[0]
+        if url and len(url) > MAX_NAME_BYTES:
+            url = url.partition("?")[0]
         return Page(url) if url and len(url) > MAX_NAME_BYTES else self._page_of(url)
 
     def _behaviours(self, names: pa.Array, fields: Fields) -> Any:

@@ -1,9 +1,11 @@
 """The raw columns of one batch, checked as the rules ask for them."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from trailcast.ingest.cleaning.blanks import Blanks
 from trailcast.ingest.cleaning.text import Distinct, composed, faults, first_filled, only
@@ -68,6 +70,12 @@ class Fields:
         """Read a field that an event need not have. A faulty value is blank unless it and its format are strict."""
         return composed(self.text(name, NO_VALUE, MAX_NAME_BYTES, strict and not self.format.free_form))
 
+    def whole_numbers(self, name: str) -> NDArray[np.int64]:
+        """Read a field of 64-bit integers. Anything else is 0."""
+        if (text := self.text(name, strict=False)) is None:
+            return np.zeros(self.rows, np.int64)
+        return Distinct(text, _whole_number).numbers(np.int64)
+
     def says(self, name: str, answer: bool) -> Mask:
         """Return a mask of the rows in which any place of a yes-or-no field gives this answer."""
         said = np.zeros(self.rows, bool)
@@ -75,3 +83,8 @@ class Fields:
             if column.null_count < self.rows:
                 said |= Distinct(column, lambda word: _NO_OR_YES.get(str(word).strip().lower()) is answer).where()
         return said
+
+
+def _whole_number(text: str | None) -> int:
+    match = re.fullmatch(r"(-?\d{1,19})(\.0)?", text or "", re.ASCII)
+    return int(match[1]) if match and abs(int(match[1])) < 2**63 else 0

@@ -2,27 +2,23 @@
 
 import secrets
 from hashlib import blake2b
-from ipaddress import ip_address
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from trailcast.config.input import InputSettings
-from trailcast.ingest.cleaning.blanks import Blanks
-from trailcast.ingest.cleaning.fields import NO_VALUE_WORDS, Fields
+from trailcast.ingest.cleaning.addresses import parsed_address
+from trailcast.ingest.cleaning.fields import Fields
+from trailcast.ingest.cleaning.placeholders import placeholder_words, without_templates
 from trailcast.ingest.cleaning.text import Distinct, as_mask, first_filled, is_missing, only
 from trailcast.ingest.verdicts import Mask, Reject
 
 _MISSING_USER = Reject("missing_user", "user_id and anonymous_id are missing, or placeholders such as 'undefined'")
 _ROUNDED_ID = Reject("unreadable", "the id has lost digits, as in a spreadsheet's 1.2E+15, and would merge people")
 _ROUNDED = r"^\d([.,]\d+)?E\+\d\d$"
-_PLACEHOLDERS = (
-    *NO_VALUE_WORDS,
-    *("none", "nil", "NA", "(null)", "unknown", "anonymous", "guest", "true", "false", '""', "{}"),
-    "00000000-0000-0000-0000-000000000000",
-)
-_MAY_BE_AN_ADDRESS = r"^\d+\.\d+\.\d+\.\d+$|:.*:"
+_MAY_BE_AN_ADDRESS = r"^\d+\.\d+\.\d+\.\d+(:\d+)?$|:.*:"
+_DEVICE_PREFIX = "$device:"
 
 
 def new_id_key() -> bytes:
@@ -34,11 +30,17 @@ class IdReader:
     def __init__(self, settings: InputSettings, id_key: bytes | None) -> None:
         secret = settings.id_secret.get_secret_value().encode() if settings.id_secret else id_key or new_id_key()
         self._key = blake2b(secret).digest()
-        self._placeholders = Blanks(_PLACEHOLDERS + settings.placeholder_ids)
+        self._placeholders = placeholder_words(settings.placeholder_ids)
 
     def read(self, fields: Fields, addresses: pa.Array | None, agents: pa.Array | None) -> dict[str, pa.Array | None]:
-        ids = {name: whole_ids(fields.text(name, self._placeholders)) for name in ("user_id", "anonymous_id")}
-        ids |= {name: fields.text(name, self._placeholders) for name in ("session_id", "event_id")}
+        ids = {name: whole_ids(self._id(fields, name)) for name in ("user_id", "anonymous_id")}
+        ids |= {name: self._id(fields, name) for name in ("session_id", "event_id")}
+        if (either := whole_ids(self._id(fields, "distinct_id"))) is not None:
+            ids |= _with_distinct_id(either, ids, fields)
+        if (cookie := self._id(fields, "cookie_id")) is not None:
+            # Only a browser keeps a collector's cookie. Any other tracker gets a new one with each request.
+            is_needed = ~fields.says("from_browser", False) | is_missing(ids["user_id"], fields.rows)
+            ids["anonymous_id"] = first_filled(ids["anonymous_id"], only(is_needed, cookie))
         if fields.format.ids_may_be_addresses:
             ids |= {name: self._hide_addresses(ids[name]) for name in ("user_id", "anonymous_id")}
         if fields.format.ids_from_addresses:
@@ -52,6 +54,9 @@ class IdReader:
             fields.verdicts.give(_ROUNDED_ID, are_rounded(visitor))
         return ids
 
+    def _id(self, fields: Fields, name: str) -> pa.Array | None:
+        return without_templates(fields.text(name, self._placeholders))
+
     def _from_addresses(self, addresses: pa.Array | None, agents: pa.Array | None) -> pa.Array | None:
         if addresses is None:
             return None
@@ -62,10 +67,22 @@ class IdReader:
     def _hide_addresses(self, ids: pa.Array | None) -> pa.Array | None:
         if ids is None or not pc.match_substring_regex(ids, _MAY_BE_AN_ADDRESS).true_count:
             return ids
-        return Distinct(ids, lambda text: self._hashed(text) if _is_address(text) else text).text()
+        return Distinct(ids, lambda id: self._hashed(str(ip)) if (ip := id and parsed_address(id)) else id).text()
 
     def _hashed(self, text: str) -> str:
         return "ip-" + blake2b(text.encode(), key=self._key, digest_size=10).hexdigest()
+
+
+def _with_distinct_id(either: pa.Array, ids: dict[str, pa.Array | None], fields: Fields) -> dict[str, pa.Array | None]:
+    """PostHog's and Mixpanel's `distinct_id` is the device's until the visitor is identified, and then the user's."""
+    is_anonymous = as_mask(pc.starts_with(either, _DEVICE_PREFIX).fill_null(False)) | fields.says("identified", False)
+    if ids["anonymous_id"] is not None:
+        is_anonymous |= as_mask(pc.equal(either, ids["anonymous_id"]).fill_null(False))
+    device = only(is_anonymous, pc.replace_substring(either, _DEVICE_PREFIX, ""))
+    return {
+        "user_id": first_filled(ids["user_id"], only(~is_anonymous, either)),
+        "anonymous_id": first_filled(ids["anonymous_id"], device),
+    }
 
 
 def whole_ids(ids: pa.Array | None) -> pa.Array | None:
@@ -80,11 +97,3 @@ def are_rounded(ids: pa.Array) -> Mask:
     if b"E+" not in bytes(ids.buffers()[2] or b""):
         return np.zeros(len(ids), bool)
     return as_mask(pc.match_substring_regex(ids, _ROUNDED).fill_null(False))
-
-
-def _is_address(text: str | None) -> bool:
-    try:
-        ip_address(text or "")
-    except ValueError:
-        return False
-    return True

@@ -4,13 +4,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trailcast.config.input import InputSettings
+from trailcast.ingest.cleaning.queries import without_needless_queries, without_tracking
 from trailcast.ingest.cleaning.text import NO_TEXT, Distinct, as_mask
-from trailcast.ingest.cleaning.urls import canonical_url, without_needless_queries, without_tracking
+from trailcast.ingest.cleaning.urls import canonical_url, rules_read_queries
 from trailcast.ingest.verdicts import Reject, Verdicts
 
 # A browser reads `//host` and `/\host` as other sites, and ignores tabs.
 _WEB_ADDRESS = r"(?i)^(https?://([^/?#\\\s]*@)?[^/?#\\\s@:][^/?#\\\s@]*([/?#]|$)|/([^/\\\t]|$))"
-_PARTS = r"^(?P<page>[^?#]*)\??(?P<query>[^#]*)"
+_PARTS = r"^(?P<page>[^?#]*)\??(?P<query>[^#]*)(?P<route>(?:#[!/].+)?)"
 _CANONICAL = r"^(https?://[a-z0-9.-]+)?(/[\w.~%,+-]+)+/?$"
 """Most addresses are of this form, which needs no change. That spares them a call in Python each."""
 
@@ -31,7 +32,8 @@ class ItemUrls:
         others = Distinct(pc.if_else(is_canonical, NO_TEXT, page), lambda url: url and canonical_url(url, settings))
         page = pc.if_else(is_canonical, page, others.text())
         query = Distinct(query, lambda text: (text and without_tracking(text)) or None).text()
-        self.urls: pa.Array = pc.coalesce(pc.binary_join_element_wise(page, query, "?"), page)
+        page = pc.coalesce(pc.binary_join_element_wise(page, query, "?"), page)
+        self.urls: pa.Array = pc.binary_join_element_wise(page, pc.struct_field(parts, "route"), "")
         """Null where none was given, or where what was given is no web address."""
 
     def reject_in(self, verdicts: Verdicts) -> None:
@@ -47,6 +49,6 @@ def as_events_have_it(urls: pa.Array, settings: InputSettings) -> pa.Array:
     """Reduce each clean URL to the one that events on its page have: a feed's links often name a variant."""
     if settings.exact_urls:
         return urls
-    pages = without_needless_queries(urls)
+    pages = urls if rules_read_queries(settings) else without_needless_queries(urls)
     with_query = pc.if_else(pc.match_substring(pages, "?"), pages, NO_TEXT)
     return pc.coalesce(Distinct(with_query, lambda url: url and canonical_url(url, settings)).text(), pages)

@@ -1,5 +1,6 @@
 """What the names of trackers' events, and of behaviours, mean."""
 
+import re
 from enum import IntEnum, auto
 from typing import NamedTuple
 
@@ -9,24 +10,43 @@ from trailcast.ingest.rejected import quoted
 from trailcast.ingest.verdicts import Reject
 
 _USUAL_NAMES = {
-    "page": "page, page view, page viewed, $pageview",
-    "screen": "screen, screen view, screen viewed",
-    "product": "product viewed, viewed product, product view, view product, view item, product detail viewed",
+    "page": "page, page view, page viewed, viewed page, $pageview, $mp_web_page_view, [Amplitude] Page Viewed",
+    "screen": "screen, screen view, screen viewed, viewed screen, $screen, [Amplitude] Screen Viewed",
+    "product": """product viewed, viewed product, product view, view product, view item, item viewed, view, pv,
+        product detail viewed""",
     "choice": "product clicked, clicked product, select item, list click, product removed, remove from cart",
-    "buy": "order completed, completed order, purchase, in app purchase, ecommerce purchase, transaction",
-    "cart": "product added, added product, add to cart, add to basket",
+    "buy": """order completed, completed order, purchase, in app purchase, ecommerce purchase, transaction,
+        revenue_amount, $ae_iap""",
+    "cart": "product added, added product, add to cart, added to cart, add to basket, product added to cart",
     "save": "product added to wishlist, add to wishlist",
-    "bookmark": "bookmark, bookmarked",
-    "scroll": "scroll, scroll depth, page scrolled",
-    "evidence": "identify, link click, form start, change form, focus form, video progress",
-    "ignore": """group, alias, heartbeat, ping, page ping, user engagement, session start, first visit, first open,
-        $pageleave, transaction item, web vitals, application error, app exception, app update, os update, app remove,
-        application installed, application updated, application opened, application backgrounded, application install,
-        application foreground, application background, screen end, form visibility, experiment viewed,
-        promotion viewed, view promotion, ad impression, video content playing, cmp visible""",
+    "bookmark": "bookmark, bookmarked, fav",
+    "scroll": "scroll, scroll depth, page scrolled, $mp_scroll, [Amplitude] Page Scrolled",
+    "evidence": "identify, $identify, link click, form start, change form, focus form, video progress",
 }
 _USUAL = {loose_name(name): meaning for meaning, names in _USUAL_NAMES.items() for name in names.split(",")}
-_BANNER_WORDS = ("consent", "cookiebanner", "heartbeat")
+_TRACKERS_OWN = re.compile(r"\$+[a-z]|\[(Amplitude|Experiment|Guides-Surveys)\] |gtm\.|firebase_")
+"""Trackers keep these prefixes for the events that they send by themselves."""
+_NO_STEP = re.compile(
+    r""" group | alias | (page)?ping | .*(heartbeat|consent|cookiebanner).* | cmpvisible | transactionitem
+        | userengagement | session(start|end)(ed)? | (start|end)session | first(visit|open) | (un)?verifiedrevenue
+        # An app's life cycle.
+        | (app|application)(install|uninstall|update|open|background|foreground|crash|error|exception|remove)(ed|d)?
+        | osupdate | appcleardata | appupgrade | appstore(refund|subscription\w+) | installattributed | screenend
+        | (deeplink|dynamiclink)(received|appupdate|firstopen)
+        # Messages that a server sent.
+        | (email|sms|push|pushnotification|notification)(delivered|bounced|received?|opened|dismiss(ed)?|foreground)
+        | email(markedasspam|deferred|dropped)
+        # What was shown, not chosen.
+        | (experiment|promotion|promo)view(ed)? | viewpromotion | formvisibility | listitemview | scrollchanged
+        | (expose|obscure)element | ad(impression|query|exposure|unitexposure) | fiamimpression
+        # A player's own reports.
+        | video(ad(started|playing|completed)|contentplaying|playback(buffer\w+|interrupted)|qualityupdated)
+        | (ping|percentprogress|ready|error|buffer(start|end)|qualitychange)event
+        | ad(break(start|end)|start|quartile|firstquartile|midpoint|thirdquartile|complete)event
+        # Measurements.
+        | webvitals | lcp | cls | inp | fid | fcp | ttfb | timing | timingcomplete | exception | diagnosticerror""",
+    re.VERBOSE,
+)
 
 
 class Role(IntEnum):
@@ -53,8 +73,10 @@ class Meanings:
     def of_event(self, name: str | None) -> Meaning:
         if name is None:
             return Meaning(Role.PAGE)
-        name = loose_name(name)
-        meaning = self._meanings.get(name, "ignore" if any(word in name for word in _BANNER_WORDS) else name)
+        loose = loose_name(name)
+        meaning = self._meanings.get(
+            loose, "ignore" if _TRACKERS_OWN.match(name) or _NO_STEP.fullmatch(loose) else loose
+        )
         if meaning in self._behaviours:
             return Meaning(Role.EVIDENCE if meaning == "scroll" else Role.STEP, self._behaviours[meaning])
         return Meaning(Role.__members__.get(meaning.upper(), Role.STEP))
@@ -65,7 +87,7 @@ class Meanings:
             return 0
         loose = loose_name(name)
         meaning = self._meanings.get(loose, loose)
-        for known in (name, loose, "click" if meaning in ("page", "screen", "product", "view") else meaning):
+        for known in (name, loose, "click" if meaning in ("page", "screen", "product") else meaning):
             if known in self._behaviours:
                 return self._behaviours[known]
         return Reject("unknown_behaviour", f"behaviour {quoted(name)} is unknown; add it to input.behaviours")

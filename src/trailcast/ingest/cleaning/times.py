@@ -1,9 +1,8 @@
-"""Times, in whatever way they were written, as milliseconds since the epoch."""
+"""A batch's times, as microseconds since the epoch."""
 
-import re
+from bisect import bisect
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -12,53 +11,41 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from trailcast.config.input import InputSettings
-from trailcast.ingest.cleaning.fields import NO_VALUE_WORDS, Fields
+from trailcast.ingest.cleaning import time_spellings as spellings
+from trailcast.ingest.cleaning.fields import Fields
 from trailcast.ingest.cleaning.text import Distinct, only
-from trailcast.ingest.codecs.columns import WRONG_TYPE
-from trailcast.ingest.rejected import quoted
+from trailcast.ingest.cleaning.time_spellings import LAST_TIME, MICROSECONDS_IN, NO_TIME, SECOND
 from trailcast.ingest.verdicts import Reject, Verdicts
 
 Times: TypeAlias = NDArray[np.int64]
-
-NO_TIME = -1
-LAST_TIME = 253_402_300_799_999  # the end of the year 9999
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
-
-# A number's size gives its unit: each limit is the year 5138 in one unit, and 1973 in the next.
-_UNIT_LIMITS = np.array([10**11, 10**14, 10**17])
-_TIMES, _OVER = np.array([1000, 1, 1, 1]), np.array([1, 1, 1000, 1_000_000])
-_MS_IN_UNIT = {"s": (1000, 1), "ms": (1, 1), "us": (1, 1000), "ns": (1, 1_000_000)}
-# As milliseconds these would lie after the year 2570, so they are YYYYMMDDhhmmss.
-_PACKED_DATES = range(19_700_101_000000, 21_000_101_000000)
 
 # In a column of up to this many rows, values are parsed one by one rather than grouped by spelling first.
 _FEW = 32
 _ISO = r"2[01]\d\d-(0[1-9]|1[0-2])-([0-2]\d|3[01])[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?"
 _USUAL_SPELLINGS = (r"^\d{12,13}$", r"^\d{1,11}$", r"^\d{15,17}$", rf"^{_ISO}(Z|[+-]\d\d:\d\d)$", rf"^{_ISO}$")
-_NUMBER = re.compile(r"\d{1,19}([.,]\d+)?|\d\.\d{9,}[eE]\+?\d\d?", re.ASCII)
-_ROUNDED = re.compile(r"\d([.,]\d*)?[eE]\+?\d+")
-_DAY_OR_MONTH_FIRST = re.compile(r"\d\d?[/-]\d\d?[/-]\d\d")
-_ACCESS_LOG_FORMAT = "%d/%b/%Y:%H:%M:%S %z"
-_CLEAR_FORMATS = tuple(
-    f"{date} {clock}"
-    for date in ("%Y/%m/%d", "%Y-%m-%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%a, %d %b %Y")
-    for clock in ("%H:%M:%S", "%H:%M:%S.%f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S %z")
-)
-_BLANKS = frozenset({"", "none", "nat", "na", *map(str.lower, NO_VALUE_WORDS)})
-_OUT_OF_RANGE = Reject("bad_timestamp", "timestamp is before 1970 or after 9999")
+_DATES_OR_SECONDS = {
+    range(25_569, 73_051): ("a spreadsheet's serial date", spellings.SPREADSHEET),
+    range(1990_01_01, 2100_01_01): ("a date such as 20260304", "%Y%m%d"),
+}
+"""Dates up to 2100 that, read as seconds, would lie in 1970. Each has its name and its `input.time_format`."""
+_END_OF_SMALL_TIMES = max(dates.stop for dates in _DATES_OR_SECONDS) * SECOND
 
 
 class TimeReader:
     def __init__(self, settings: InputSettings) -> None:
-        self._zone = settings.timezone
-        self._format = settings.time_format
+        self._zone, self._format = settings.timezone, settings.time_format
+        self._parse = partial(spellings.parse_time, settings=settings)
+        self._counts_seconds = settings.time_format == spellings.SECONDS
 
     def read(self, fields: Fields, name: str) -> Times:
         """Return a field's times, with `NO_TIME` where there is none. Only a bad `timestamp` rejects its row."""
         times = np.full(fields.rows, NO_TIME)
         missing = np.ones(fields.rows, bool)
+        dates = fields.optional("date") if name == "timestamp" else None
         for column in fields.columns(name):
+            if dates is not None and pa.types.is_string(column.type):
+                is_clock = pc.and_(dates.is_valid(), pc.match_substring_regex(column, r"^\s*\d\d?:"))
+                column = pc.if_else(is_clock, pc.binary_join_element_wise(dates, column, " "), column)
             verdicts = Verdicts(fields.rows)
             np.copyto(times, self._column(column, verdicts), where=missing)
             for row, reject in verdicts.rejects.items():
@@ -66,10 +53,21 @@ class TimeReader:
                     fields.verdicts.reject(row, reject)
             if not (missing := times == NO_TIME).any():
                 break
+        if name == "timestamp" and not self._counts_seconds and times.min() < _END_OF_SMALL_TIMES:
+            self._refuse_dates(times // SECOND, fields.verdicts)
         return times
 
+    def _refuse_dates(self, seconds: Times, verdicts: Verdicts) -> None:
+        """Reject numbers that may be dates, unless other small ones show that the source counts seconds from 0."""
+        may_be = {dates: (dates.start <= seconds) & (seconds < dates.stop) for dates in _DATES_OR_SECONDS}
+        is_small = (seconds > 0) & (seconds < _END_OF_SMALL_TIMES // SECOND)
+        self._counts_seconds = bool((is_small & ~np.any(list(may_be.values()), axis=0)).any())
+        for dates, (kind, format) in () if self._counts_seconds else _DATES_OR_SECONDS.items():
+            reason = f'timestamp looks like {kind}; set input.time_format to "{format}", or to "seconds" if it is not'
+            verdicts.give(Reject("bad_timestamp", reason), may_be[dates])
+
     def _column(self, column: pa.Array, verdicts: Verdicts) -> Times:
-        """Arrow reads the usual spellings in bulk, and `parse` reads what is left."""
+        """Arrow reads the usual spellings in bulk, and `parse_time` reads what is left."""
         if (alike := self._all_alike(column)) is not None:
             return alike
         text, times = column.cast(pa.string()), np.full(len(column), NO_TIME)
@@ -78,7 +76,7 @@ class TimeReader:
             if len(rows) and (alike := self._all_alike(text.take(rows))) is not None:
                 times[rows.to_numpy()] = alike
         if (rest := only(times == NO_TIME, text)) is not None:
-            parsed = Distinct(rest, self.parse)
+            parsed = Distinct(rest, self._parse)
             parsed.reject_in(verdicts)
             times = np.maximum(times, parsed.numbers(np.int64, lambda time: time if type(time) is int else NO_TIME))
         return times
@@ -94,76 +92,29 @@ class TimeReader:
             with suppress(pa.ArrowInvalid):
                 if first.isdecimal():
                     return None if pc.ascii_is_decimal(column).false_count else column.cast(pa.int64())
+                if first[10:11] == "." and not pc.match_substring_regex(column, r"^\d{10}(\.\d{1,9})?$").false_count:
+                    nanoseconds = pc.multiply(column.cast(pa.decimal128(19, 9)), pa.scalar(10**9, pa.decimal128(10)))
+                    return nanoseconds.cast(pa.int64()).view(pa.timestamp("ns", "UTC"))
                 if first[4:5] == "-" and not first.endswith("C"):  # Arrow is slow to refuse BigQuery's " UTC"
                     zoned = first.endswith("Z") or "+" in first or "-" in first[10:]
                     return column.cast(pa.timestamp("ns", "UTC" if zoned else None))
         return None
 
     def _regular(self, column: pa.Array) -> Times | None:
-        """Convert a column of integers or timestamps to milliseconds, or return None if it cannot be done in bulk."""
+        """Convert a column of integers or timestamps, or return None if it cannot be done in bulk."""
         is_time = pa.types.is_timestamp(column.type)
         if column.null_count or (self._zone and column.type.tz is None if is_time else self._format):
             return None
         numbers = column.view(pa.int64()).to_numpy()
         least, most = int(numbers.min()), int(numbers.max())
         if is_time:
-            times, over = _MS_IN_UNIT[column.type.unit]
+            unit = column.type.unit
         else:
-            unit, last_unit = _UNIT_LIMITS.searchsorted([least, most], "right")
-            if unit != last_unit or (unit == 1 and most >= _PACKED_DATES.start):
+            unit, last_unit = (spellings.UNITS[bisect(spellings.UNIT_LIMITS, each)] for each in (least, most))
+            if unit != last_unit or (unit == "ms" and most >= spellings.PACKED_TIMES.start):
                 return None
-            times, over = int(_TIMES[unit]), int(_OVER[unit])
+        times, over = MICROSECONDS_IN[unit]
         if least < 0 or most * times // over > LAST_TIME:
             return None
-        milliseconds: Times = numbers * times if over == 1 else numbers // over
-        return milliseconds
-
-    def parse(self, text: str | None) -> int | Reject:
-        """Parse one time into milliseconds. A number's unit is inferred from its size, and a blank gives `NO_TIME`.
-
-        >>> parse = TimeReader(InputSettings()).parse
-        >>> parse("1798761600"), parse("1798761600000123"), parse("2027-01-01 01:00+01:00")
-        (1798761600000, 1798761600000, 1798761600000)
-        """
-        text = (text or "").strip()
-        if text.lower() in _BLANKS:
-            return NO_TIME
-        if moment := self._moment(text[:100]):
-            time = (moment.replace(tzinfo=moment.tzinfo or self._zone or UTC) - _EPOCH) // _MILLISECOND
-        elif _NUMBER.fullmatch(text[:100]):
-            number = Decimal(text[:100].replace(",", "."))
-            unit = sum(number >= limit for limit in _UNIT_LIMITS.tolist())
-            time = int(number * int(_TIMES[unit]) / int(_OVER[unit]))
-        else:
-            return _unreadable(text)
-        return time if 0 <= time <= LAST_TIME else _OUT_OF_RANGE
-
-    def _moment(self, text: str) -> datetime | None:
-        if self._format and (moment := _as_any(text, (self._format,))):
-            return moment
-        if _NUMBER.fullmatch(text):
-            packed = text.isdecimal() and int(text) in _PACKED_DATES
-            return _as_any(text, ("%Y%m%d%H%M%S",)) if packed else None
-        text = re.sub(" ?(UTC|GMT)$", " +0000", text) if text.endswith(("UTC", "GMT")) else text
-        with suppress(ValueError):
-            return datetime.fromisoformat(text.upper())
-        return _as_any(text, (_ACCESS_LOG_FORMAT, *_CLEAR_FORMATS)) if ":" in text else None
-
-
-def _as_any(text: str, formats: tuple[str, ...]) -> datetime | None:
-    for format in formats:
-        with suppress(ValueError):
-            return datetime.strptime(text, format)
-    return None
-
-
-def _unreadable(text: str) -> Reject:
-    if text == WRONG_TYPE:
-        return Reject("wrong_type", "timestamp is neither text nor a number")
-    if _ROUNDED.fullmatch(text):
-        problem = "has lost digits, as happens in a spreadsheet; export it as text"
-    elif _DAY_OR_MONTH_FIRST.match(text):
-        problem = 'may have the day or the month first; set input.time_format, for example to "%d/%m/%Y %H:%M:%S"'
-    else:
-        problem = "is neither ISO 8601 nor a time since 1970; input.time_format can describe it"
-    return Reject("bad_timestamp", f"timestamp {quoted(text)} {problem}")
+        microseconds: Times = numbers * times if over == 1 else numbers // over
+        return microseconds

@@ -8,6 +8,7 @@ from collections import Counter
 import pyarrow as pa
 
 from trailcast.config.input import InputSettings
+from trailcast.ingest.cleaning.urls import without_www
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ class Hierarchy:
 
     def __init__(self, settings: InputSettings) -> None:
         self._exact = {
-            member: "/".join(concept.split("/")[: settings.topic_depth])
+            without_www(member): "/".join(concept.split("/")[: settings.topic_depth])
             for concept, members in settings.topics.items()
             for member in members
         }
@@ -31,7 +32,7 @@ class Hierarchy:
         self._patterns = [(re.compile(fnmatch.translate(pattern)), self._exact[pattern]) for pattern in patterns]
 
     def concept_of(self, action: str | None) -> str | None:
-        if action is None:
+        if not action:
             return None
         _, slash, path = action.partition("/")
         names = (action, slash + path) if slash else (action,)

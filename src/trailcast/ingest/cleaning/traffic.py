@@ -1,4 +1,4 @@
-"""Drops bots, requests that are not navigation, and the events of visitors who refused consent."""
+"""Drops bots, failed requests, and the events of visitors who refused consent."""
 
 import re
 from collections.abc import Callable
@@ -9,22 +9,30 @@ import pyarrow as pa
 
 from trailcast.ingest.cleaning.fields import Fields
 from trailcast.ingest.cleaning.text import CACHE_SIZE, Distinct
-from trailcast.ingest.verdicts import Drop
+from trailcast.ingest.verdicts import Drop, Mask
 
 # Lists of crawlers include the HTTP libraries through which apps and servers report what people do.
 _SENDS_FOR_PEOPLE = re.compile(r"analytics-|rudder|snowplow|okhttp|dalvik|axios|node|dart/|[^(]*cfnetwork", re.I)
+_NO_LIBRARY = re.compile(r"^mozilla|bot|crawl|spider|slurp|scrap|preview|externalhit|monitor|synthetic", re.I)
 _REDIRECTS = ("301", "302", "303", "307", "308")
 _STEPS = ("GET", "POST")
 
 
-def drop_unwanted(fields: Fields, agents: pa.Array | None, drop_bots: bool) -> None:
+def drop_bots(fields: Fields, agents: pa.Array | None, may_be_a_visit: Mask) -> None:
+    """An HTTP library that opens a page is a scraper. One that reports anything else is the site's own server."""
+    in_browser = ~fields.says("from_browser", False)
+    if "bot" in fields:
+        fields.verdicts.give(Drop("bot"), fields.says("bot", True) & in_browser)
+    if agents is not None:
+        bots = Distinct(agents, lambda agent: agent if _is_bot(agent) else None)
+        is_crawler = bots.where(lambda agent: agent and _NO_LIBRARY.search(agent))
+        fields.verdicts.give(Drop("bot"), is_crawler | (bots.where() & may_be_a_visit & in_browser))
+
+
+def drop_unwanted(fields: Fields) -> None:
     give = fields.verdicts.give
     if "consent" in fields:
         give(Drop("consent"), fields.says("consent", False))
-    if drop_bots and "bot" in fields:
-        give(Drop("bot"), fields.says("bot", True))
-    if drop_bots and agents is not None:
-        give(Drop("bot"), Distinct(agents, is_bot).where())
     methods, statuses = fields.optional("method"), fields.optional("status")
     if statuses is not None:
         give(Drop("failed_request"), Distinct(statuses, _is_failure).where())
@@ -36,7 +44,7 @@ def drop_unwanted(fields: Fields, agents: pa.Array | None, drop_bots: bool) -> N
 
 
 @lru_cache(CACHE_SIZE)
-def is_bot(agent: str | None) -> bool:
+def _is_bot(agent: str | None) -> bool:
     return agent is not None and not _SENDS_FOR_PEOPLE.match(agent) and _crawler_test()(agent)
 
 
@@ -58,4 +66,5 @@ def _crawler_test() -> Callable[[str], bool]:
 
 
 def _is_failure(status: str | None) -> bool:
-    return status is not None and len(status) == 3 and status[0] in "45"
+    """CloudFront logs 000 if the client hung up, and a status of 101 opens a WebSocket."""
+    return status is not None and len(status) == 3 and status[0] in "0145"

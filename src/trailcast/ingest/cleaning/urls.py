@@ -3,121 +3,99 @@
 import re
 from typing import NamedTuple
 from unicodedata import normalize
-from urllib.parse import SplitResult, quote, unquote, urlsplit
+from urllib.parse import unquote
 
-import pyarrow as pa
-import pyarrow.compute as pc
+from yarl import URL
 
 from trailcast.config.input import InputSettings
+from trailcast.ingest.cleaning.page_types import product_name, with_ids, with_slugs
+from trailcast.ingest.cleaning.queries import choosing_the_page, names_an_item, without_tracking
 
-_ASSET = re.compile(
-    r"\.(css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|bmp|xbm|tiff?|woff2?|ttf|otf|eot|swf|wasm|webmanifest"
-    r"|mp[34]|mpe?g|webm|wav|ogg|m3u8|m4s)$|^/(robots\.txt|sitemap[^/]*\.xml|manifest\.json|\.well-known/.*)$",
-    re.IGNORECASE,
-)
-_ID = re.compile(
-    r"""( \d+
-        | [0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}    # a UUID
-        | (?=[a-f]*\d)[0-9a-f]{8,}                     # a hash
-        | [a-z]{1,4}[-_]?\d{4,}                        # a stock number
-        | (?=[a-z]*\d+[a-z]+\d)[a-z0-9]{10,}           # a token, in which letters and digits alternate
-        | [^@]+@[^@]+\.[a-z]+                          # an email address
-        )(?P<extension>\.[a-z]{2,5})?""",
-    re.IGNORECASE | re.VERBOSE | re.ASCII,
-)
-_BARE_HOST = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?/")
-_TRACKING = re.compile(
-    r"""( (utm|mtm|pk|matomo|piwik|hsa|gad|ajs|vero|oly|bsft|_bta|trk|itm)_[\w.]* | _hs\w+
-        | [gd]clid | gclsrc | [gw]braid | (fb|tt|tw|y)clid | msclkid | (ir|rb_)clickid | sccid | srsltid | igshid
-        | li_fat_id | epik | rdt_cid | mc_[ce]id | mkt_tok | s_kwcid | ef_id | cjevent | awc | _(ga|gl|gac|ke|kx|sp)
-        )(=.*)?""",
-    re.IGNORECASE | re.VERBOSE | re.DOTALL,
-)
-_PRODUCT_PATH = re.compile(
-    r"(/[a-z]{2}([-_][a-z]{2})?)?(/collections/[^/]+)?/(products?|p|dp|items?)/(?P<name>[^/]+)", re.IGNORECASE
-)
-_COLLECTION = re.compile(r"(?<=/collections/)[^/]+(?=/products/)")
-"""Shopify serves each product under every collection that holds it."""
-_ITEM_PARAMETER = r"(id|pid|sku|(products?|prod|item|article)[-_]?(id|no)|id_product)"
-_NAMES_AN_ITEM = rf"(?i)[?&]{_ITEM_PARAMETER}=[^&#]"
-"""Matches a URL whose query chooses the item, as in `/product.php?id=7`."""
-_CHOOSES_THE_PAGE = re.compile(rf"({_ITEM_PARAMETER}|route|controller|main_page|option|view)=.+", re.IGNORECASE)
-_LOCALE = re.compile(r"[a-z]{2}[-_][a-z]{2}", re.IGNORECASE)
-_EXTENSION = re.compile(r"\.(html?|php|aspx?|jsp)$")
+HAS_HOST = re.compile(r"^(?:([A-Za-z][\w+.-]*://)|(?://)?[\w-]+(?:\.[\w-]+)+\.?(?::\d+)?/)")
+_NO_HOST = "relative.invalid"
+_FILE_NAME = re.compile(r"/*[^/]+\.(html?|php|aspx?|jsp)/")
+_INDEX = re.compile(r"/(index|default)\.(s?html?|php|aspx?|jsp|cfm)$", re.IGNORECASE)
+_ROUTE = re.compile(r"(?:!/?|/)(?P<path>[^?#&=]*?)(?:\?(?P<query>.*?))?(?:(?:#|%23).*)?")
+"""A fragment that a single-page app routes by, unlike `#section` and a login's `#/token=…`."""
+_ROUTE_VALUE = re.compile(r"[\w./:-]{1,80}")
 _PART_OF_A_SITE = re.compile(r"^(www\d?|m|mobile|secure|checkout|pay|cart|account|my)\.(?=.*\.)")
-_URL_PUNCTUATION = "/%!$&'()*+,=:@[]"
+_WWW = re.compile(r"^www\d?\.(?=[^/]*\.)")
 
 
 class Page(NamedTuple):
     action: str | None
-    address: str | None = None
-    """The host and path, before any rule rewrote them or ids were replaced by `:id`."""
-    is_asset: bool = False
+    host: str = ""
+    path: str = ""
+    """The path and any hash route, before a rule rewrote them or ids were replaced by `:id`."""
     url: str | None = None
     """The canonical URL. It keeps the site's own spelling, so that it can be fetched."""
-    site: str | None = None
     product_type: str | None = None
     """The action that it has if it shows a product. A home page has none."""
     is_grouped: bool = False
     """Whether other URLs share its action."""
-    product_name: str | None = None
-    """The last segment of a plain path such as `/product/8841`, which has no room for anything else."""
+    is_ruled: bool = False
+    """Whether one of `input.url_rules` gave its action."""
+
+    @property
+    def address(self) -> str:
+        return self.host + self.path
+
+    @property
+    def site(self) -> str | None:
+        return site_of(self.host)
+
+    @property
+    def product_name(self) -> str | None:
+        return None if "?" in (self.url or "") else product_name(self.path)
+
+
+class _Parts(NamedTuple):
+    """A URL's parts, as they are spelled in a request."""
+
+    origin: str
+    host: str
+    path: str
+    query: str
+    fragment: str
+
+    def joined(self) -> str:
+        return self.origin + self.path + f"?{self.query}" * bool(self.query) + f"#{self.fragment}" * bool(self.fragment)
 
 
 def page_of(url: str | None, settings: InputSettings) -> Page:
-    """Normalise a URL into an action. By default the query is dropped, and segments that look like ids become `:id`.
+    """Normalise a URL into an action. It keeps only what chooses the page, and ids in it become `:id`.
 
-    >>> page = page_of("https://Shop.example/product/8841/?ref=mail#top", InputSettings())
+    >>> page = page_of("https://www.Shop.example/product/8841/?ref=mail#top", InputSettings())
     >>> page.action, page.url
-    ('shop.example/product/:id', 'https://shop.example/product/8841/')
+    ('shop.example/product/:id', 'https://www.shop.example/product/8841/')
     >>> page_of("/hats/blue-cap.html", InputSettings()).product_type
     '/hats/:slug.html'
+    >>> page_of("/index.php?route=blog/post&id=7&sid=a1#!/replies/2", InputSettings()).action
+    '/?id=:id&route=blog/post#/replies/:id'
     """
-    if url is None or (parts := _split(url)) is None:
+    if url is None or (given := _split(url)) is None:
         return Page(None)
-    host, url = parts.netloc, _canonical(parts, settings)
-    segments = [_readable(segment.partition(";")[0]) for segment in parts.path.split("/") if segment]
-    path = "/" + "/".join(segments)
-    product_path = None if "?" in url else _PRODUCT_PATH.fullmatch(path)
+    rule, ruled = _by_rule(given, settings)
+    kept = _canonical(given, settings, rule)
+    host, path, url = without_www(given.host), _readable(_INDEX.sub("", given.path)), kept.joined()
+    route, route_query = _route_of(kept.fragment)
     if settings.exact_urls:
-        action = product_type = url
-        is_grouped = False
+        return Page(url, host, path + route, url, url if path + route != "/" or kept.query else None)
+    start = host + with_ids(path) + _as_type(kept.query)
+    action = host + ruled if ruled else start + with_ids(route) + _as_type(route_query)
+    if ruled or "?" in url:
+        product_type: str | None = action
     else:
-        ruled = _by_rule(host, path, settings)
-        grouped = ruled or "/" + "/".join(map(_grouped, segments))
-        if not ruled and product_path and "-" in product_path["name"]:  # it needs no product event to show what it is
-            grouped = _with_slugs(grouped)
-        action = (host + grouped).rstrip()
-        product_type = action if ruled or "?" in url else host + _with_slugs(grouped)
-        is_grouped = grouped != path or "?" in url
-    return Page(
-        action,
-        host + path,
-        bool(_ASSET.search(path)),
-        url,
-        site_of(host),
-        product_type if segments or "?" in url else None,
-        is_grouped,
-        product_path["name"] if product_path else None,
-    )
+        product_type = start + with_slugs(with_ids(route)) if route else host + with_slugs(with_ids(path))
+    is_grouped = action != host + path + _as_typed(kept.query) + route + _as_typed(route_query)
+    is_home = path + route == "/" and not kept.query
+    return Page(action.rstrip(), host, path + route, url, None if is_home else product_type, is_grouped, bool(ruled))
 
 
 def canonical_url(url: str, settings: InputSettings) -> str | None:
     """Return the `url` that `page_of` would give, at less cost."""
     parts = _split(url)
-    return None if parts is None else _canonical(parts, settings)
-
-
-def without_needless_queries(urls: pa.Array) -> pa.Array:
-    """Cut off each query that chooses no item. Queries make nearly every URL distinct, and rules run once for each."""
-    if b"?" not in bytes(urls.buffers()[2] or b""):
-        return urls
-    pages = pc.list_element(pc.split_pattern(urls, "?", max_splits=1), 0)
-    return pc.if_else(pc.match_substring_regex(urls, _NAMES_AN_ITEM), urls, pages)
-
-
-def without_tracking(query: str) -> str:
-    return "&".join(pair for pair in query.split("&") if not _TRACKING.fullmatch(pair))
+    return None if parts is None else _canonical(parts, settings, _by_rule(parts, settings)[0]).joined()
 
 
 def site_of(name: str | None) -> str | None:
@@ -129,48 +107,83 @@ def site_of(name: str | None) -> str | None:
     return _PART_OF_A_SITE.sub("", name.lower()) if name else None
 
 
-def _split(url: str) -> SplitResult | None:
-    """Split a URL, and reduce its network location to a host in lower case. Return None if it is malformed."""
+def without_www(address: str) -> str:
+    return _WWW.sub("", address)
+
+
+def _split(text: str) -> _Parts | None:
+    """Split a URL into its parts, in their normal spelling. Return None if it is malformed."""
+    if not (start := HAS_HOST.match(text)) or _FILE_NAME.match(text):
+        text = f"https://{_NO_HOST}/{text.lstrip('/')}"
+    elif not start[1]:
+        text = f"https://{text.lstrip('/')}"
     try:
-        parts = urlsplit(f"//{url}" if _BARE_HOST.match(url) else url)
+        url = URL(text.strip())
+        host = re.sub(r"\.?(:(80|443))?$", "", url.raw_authority.rpartition("@")[2]).removeprefix(_NO_HOST)
     except ValueError:
         return None
-    if not parts.scheme and url.startswith("//"):  # a path with a doubled slash, as servers log it
-        parts = urlsplit("/" + url.lstrip("/"))
-    return parts._replace(netloc=re.sub(r":(80|443)$", "", parts.netloc.rpartition("@")[2].lower()))
+    return _Parts(f"{url.scheme}://{host}" * bool(host), host, url.raw_path, url.raw_query_string, url.raw_fragment)
 
 
-def _canonical(parts: SplitResult, settings: InputSettings) -> str:
+def _canonical(parts: _Parts, settings: InputSettings, rule: str) -> _Parts:
+    """Keep what chooses the page, and what the page's rule names."""
+    route = _ROUTE.fullmatch(parts.fragment)
     if settings.exact_urls:
-        return (parts._replace(query=without_tracking(parts.query), fragment="").geturl() or "/").rstrip()
-    spelled = quote(re.sub(r";[^/]*|(?<=/)/+", "", "/" + parts.path.rstrip()), _URL_PUNCTUATION)
-    if re.search(_NAMES_AN_ITEM, "?" + parts.query):
-        spelled += "?" + quote("&".join(filter(_CHOOSES_THE_PAGE.fullmatch, parts.query.split("&"))), _URL_PUNCTUATION)
-    return f"{parts.scheme or 'https'}://{parts.netloc}{spelled}" if parts.netloc else spelled
+        fragment = parts.fragment if route and route["path"] else ""
+        return parts._replace(query=without_tracking(parts.query), fragment=fragment)
+    chosen = choosing_the_page(parts.path, parts.query)
+    if r"\?" in rule:
+        chosen = sorted({*chosen, *(pair for pair in parts.query.split("&") if f"{pair.partition('=')[0]}=" in rule)})
+    fragment = parts.fragment * ("#" in rule)
+    if route and route["path"] and not fragment:
+        route_query = "&".join(choosing_the_page(route["path"], route["query"] or ""))
+        fragment = parts.fragment[: route.end("path")] + f"?{route_query}" * bool(route_query)
+    return parts._replace(path=re.sub(r";[^/]*|(?<=/)/+", "", parts.path), query="&".join(chosen), fragment=fragment)
 
 
-def _with_slugs(path: str) -> str:
-    """Put `:slug` for what may be a product's name: the last segment unless it is an id, and any of several words."""
-    *folders, last = _COLLECTION.sub(":slug", path).split("/")
-    hyphens = 1 if last.startswith(":") else 2
-    folders = [":slug" if each.count("-") >= hyphens and not _LOCALE.fullmatch(each) else each for each in folders]
-    extension = _EXTENSION.search(last)
-    return "/".join([*folders, last if last.startswith(":") else ":slug" + (extension[0] if extension else "")])
+def _route_of(fragment: str) -> tuple[str, str]:
+    route = _ROUTE.fullmatch(fragment)
+    return ("#" + _readable(route["path"]), route["query"] or "") if route else ("", "")
 
 
-def _readable(segment: str) -> str:
-    """Decode a path's segment if that gives printable text, so that `café` and `caf%C3%A9` are one action."""
-    decoded = normalize("NFC", unquote(segment))
-    return decoded if decoded.isprintable() and not {"/", "\ufffd"} & set(decoded) else segment
+def _as_typed(query: str) -> str:
+    return f"?{unquote(query)}" * bool(query)
 
 
-def _by_rule(host: str, path: str, settings: InputSettings) -> str | None:
+def _as_type(query: str) -> str:
+    """Put `:id` for each value in a query that is not the name of a route."""
+    pairs = []
+    for pair in filter(None, query.split("&")):
+        name, _, value = pair.partition("=")
+        is_route = _ROUTE_VALUE.fullmatch(value := unquote(value)) and not names_an_item(pair)
+        pairs.append(f"{name}={with_ids(value) if is_route else ':id'}")
+    return "?" + "&".join(pairs) if pairs else ""
+
+
+def _readable(path: str) -> str:
+    """Decode each segment that gives printable text, so that `café` and `caf%C3%A9` are one action."""
+    segments = [segment.partition(";")[0] for segment in path.split("/") if segment]
+    for index, segment in enumerate(segments):
+        decoded = normalize("NFC", unquote(segment))
+        segments[index] = decoded if decoded.isprintable() and not {"/", "\ufffd"} & set(decoded) else segment
+    return "/" + "/".join(segments)
+
+
+def _by_rule(parts: _Parts, settings: InputSettings) -> tuple[str, str]:
+    """Return the first rule that matches, and the path that it gives. It need name no more of a URL than the path."""
+    if not settings.url_rules:
+        return "", ""
+    hosts, path = ("", without_www(parts.host), parts.host, parts.origin), _readable(parts.path)
+    query, fragment = _as_typed(without_tracking(parts.query)), f"#{unquote(parts.fragment)}" * bool(parts.fragment)
+    paths = (path, f"{path}/") if parts.path.endswith("/") and path != "/" else (path,)
     for pattern, replacement in settings.url_rules.items():
-        if match := pattern.fullmatch(path) or pattern.fullmatch(host + path):
-            return match.expand(replacement).removeprefix(host)
-    return None
+        ends = ["", *[query] * (r"\?" in pattern.pattern), *[fragment, query + fragment] * ("#" in pattern.pattern)]
+        for address in (host + each + end for end in ends for each in paths for host in hosts):
+            if match := pattern.fullmatch(address):
+                ruled = without_www(match.expand(replacement)).removeprefix(hosts[1])
+                return pattern.pattern, "".join(filter(str.isprintable, ruled))
+    return "", ""
 
 
-def _grouped(segment: str) -> str:
-    match = _ID.fullmatch(segment)
-    return ":id" + (match["extension"] or "") if match else segment
+def rules_read_queries(settings: InputSettings) -> bool:
+    return settings.exact_urls or any(r"\?" in pattern.pattern for pattern in settings.url_rules)

@@ -1,16 +1,13 @@
 """Codecs find the fields in raw records, and give them to the cleaning rules as columns.
 
-`Decoder.decode` passes a batch of bytes to `FormatDetector.classify`, which groups the records by encoding (JSON,
-Snowplow's TSV or an access log) and by `Format`. Each `Group` holds a `FieldSource`, from which `cleaning` reads the
-columns that the format names. Tables skip the detector: `Decoder.decode_table` wraps their columns in `Rows`.
+`Decoder.decode` passes a batch of bytes to `FormatDetector.classify`, which groups the records by `Format`. Each
+`Group` holds a `FieldSource`, from which `cleaning` reads the columns that the format names. Tables skip the
+detector: `Decoder.decode_table` wraps their columns in `Rows`.
 
-There is no registry of codecs. To add an encoding:
+To add a format, write a module in `ingest.formats`, and list it in that package's `__init__`:
 
-1. Write a `FieldSource` (see `columns`), or reuse `Rows` if the records split into named cells.
-2. In `format_detector`, add a list for its records to `_Buckets`. Recognise them in `FormatDetector._examine`, or in
-   `_examine_line` if they are lines of text, and yield their `Group` from `FormatDetector._groups`.
-3. If it also comes in files, teach `streams.files` to recognise them and to split them into records.
+- for JSON or a table, a `Format`, in `_KNOWN`. Add its name to the choices of the setting `input.format`;
+- for lines of text, a `LineFormat`, in `Formats.lines`.
 
-A new layout of JSON or of a table needs no codec. Write a function in `ingest.formats` that returns its `Format`, and
-add its name to `_KNOWN` there and to the choices of the setting `input.format`.
+A binary encoding is turned into JSON before it is classified.
 """

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from math import isfinite
+from string import digits
 from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trailcast.ingest.formats.format import KeyPath, Place, dig
+from trailcast.ingest.codecs.lenient_json import unpacked
+from trailcast.ingest.formats.format import ANY_VERSION, KeyPath, Place, dig
 
 Values: TypeAlias = Sequence[Any] | pa.Array
 
@@ -19,9 +21,8 @@ WRONG_TYPE = "\x00"
 NOT_UTF8 = "\x01"
 
 TIME_FIELDS = ("timestamp", "stated_time")
-_NEVER_BOOLEAN = frozenset(
-    {"user_id", "anonymous_id", "session_id", "event_id", "action", "url", "event", "topic", "item", "first_item"}
-)
+_NEVER_BOOLEAN = frozenset({"action", "url", "event", "topic", "item", "first_item"})
+_NOTHING: tuple[Any, ...] = (None, [], "", "[]", "null", b"", b"[]", b"null")
 _TEXT, _WHOLE = pa.string(), pa.int64()
 
 
@@ -48,6 +49,7 @@ class Rows:
             self._exact.setdefault(name, values)
             self._loose.setdefault(loose_name(name), values)
         self._count = count
+        self._parsed: dict[int, Values] = {}
 
     def __len__(self) -> int:
         return self._count
@@ -57,10 +59,18 @@ class Rows:
 
     def values(self, path: KeyPath) -> Values:
         column, rest = self._column_of(path) or ((), ())
+        if rest and not isinstance(column, pa.StructArray):  # many paths lead into one column of JSON
+            if id(column) not in self._parsed:
+                self._parsed[id(column)] = list(map(unpacked, _as_list(column)))
+            column = self._parsed[id(column)]
         return _inside(column, rest)
 
     def _column_of(self, path: KeyPath) -> tuple[Values, KeyPath] | None:
         """The column in which a path begins, and the rest of the path."""
+        if path[0].endswith(ANY_VERSION) and path[0] not in self._exact:
+            versions = [each for name, each in self._loose.items() if name.rstrip(digits) == loose_name(path[0])]
+            if versions:
+                self._exact[path[0]] = versions[0] if len(versions) == 1 else _first_of_each_row(versions)
         for depth in range(len(path), 0, -1):
             name = ".".join(path[:depth])
             column = self._exact.get(name, self._loose.get(loose_name(name)))
@@ -79,9 +89,14 @@ class TableRows:
         return {name: _plain(column[row]) for name, column in self._columns}
 
 
+def _first_of_each_row(columns: list[Values]) -> Values:
+    return [
+        next((cell for cell in row if cell not in _NOTHING), None) for row in zip(*map(_as_list, columns), strict=True)
+    ]
+
+
 def _plain(cell: pa.Scalar) -> Any:
-    value = (cell.cast(_TEXT) if pa.types.is_temporal(cell.type) else cell).as_py()
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
+    return _decoded((cell.cast(_TEXT) if pa.types.is_temporal(cell.type) else cell).as_py())
 
 
 @lru_cache(4096)
@@ -92,9 +107,9 @@ def loose_name(name: str) -> str:
 def raw_column(values: Values, place: Place, field: str) -> pa.Array:
     """Apply a place's `pick` to its values, and convert them to text. Times may stay integers or timestamps."""
     if (pick := place.pick) is not None:
-        if isinstance(values, pa.StringArray):  # such as a type of event, of which there are few
+        if isinstance(values, pa.StringArray | pa.BinaryArray):  # such as a type of event, of which there are few
             encoded = values.dictionary_encode("encode")
-            return raw_column(encoded.dictionary.to_pylist(), place, field).take(encoded.indices)
+            return raw_column(list(map(_decoded, encoded.dictionary.to_pylist())), place, field).take(encoded.indices)
         values = [None if value is None else pick(value) for value in _as_list(values)]
     try:
         column = values if isinstance(values, pa.Array) else _uniform(values)
@@ -108,6 +123,10 @@ def raw_column(values: Values, place: Place, field: str) -> pa.Array:
     except (pa.ArrowException, OverflowError):
         pass  # mixed or odd values, each of which is judged alone
     return pa.array([value if type(value) is str else _as_text(value, field) for value in _as_list(values)], _TEXT)
+
+
+def _decoded(cell: str | bytes | None) -> str | None:
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else cell
 
 
 def _inside(column: Values, path: KeyPath) -> Values:

@@ -1,10 +1,9 @@
 """JSON records, as columns of the few fields that a format reads. A column is made only if it is asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -12,42 +11,41 @@ from numpy.typing import NDArray
 from trailcast.ingest.codecs import json_tokens as tokens
 from trailcast.ingest.codecs.columns import NOT_UTF8, WRONG_TYPE, Values
 from trailcast.ingest.codecs.json_scanner import END, START, Found, Scanner
+from trailcast.ingest.codecs.lenient_json import loads
 from trailcast.ingest.formats.format import Format, KeyPath
+from trailcast.ingest.verdicts import Mask
 from trailcast.kernels.compiling import compiled
 from trailcast.kernels.text import NewText, Text, append, end_row, span_of, text_of
 
 
 class JsonParser:
-    """Parses records of one format. It refuses any that lack the key `required`, or have one of the keys `absent`."""
+    """Parses records as one format. It also looks for the `other_paths`, by which formats are told apart."""
 
-    def __init__(self, format: Format, required: str | None = None, absent: Sequence[str] = ()) -> None:
-        self.format = format
-        marker: KeyPath = (required,) if required else ()
-        paths = [place.path for places in format.fields.values() for place in places]
-        self._scanner = Scanner([*paths, marker, *((key,) for key in absent)])
-        self._required = self._scanner.nodes[marker]
-        self._absent = [self._scanner.nodes[key,] for key in absent]
+    def __init__(self, format: Format, other_paths: Iterable[KeyPath] = ()) -> None:
+        self._scanner = Scanner([*format.paths, *other_paths])
 
-    def parse(self, values: pa.BinaryArray) -> tuple["JsonRecords", list[int]]:
-        """Return the records that were accepted, and the index of each one that was refused."""
+    def parse(self, values: pa.BinaryArray) -> "JsonRecords":
         payloads = text_of(values)
         found = self._scanner.scan(payloads)
-        is_taken = found.is_sound & (found.spans[self._required, :, END] > 0)
-        for node in self._absent:
-            if found.sizes[node]:
-                is_taken &= found.spans[node, :, END] == 0
-        records = JsonRecords(payloads, found, self._scanner.nodes, is_taken.nonzero()[0])
-        return records, (~is_taken).nonzero()[0].tolist()
+        sizes = found.sizes.tolist()
+        filled = {path: node for path, node in self._scanner.nodes.items() if sizes[node]}
+        return JsonRecords(payloads, found, filled, np.arange(len(values)))
 
 
 class JsonRecords:
-    """A `FieldSource` over scanned JSON. `rows` holds the index in the batch of each accepted record."""
+    """A `FieldSource` over scanned JSON. `rows` holds the index in the batch of each of its records."""
 
-    def __init__(self, payloads: Text, found: Found, nodes: dict[KeyPath, int], rows: NDArray[np.int64]) -> None:
-        self._payloads, self._found, self.rows = payloads, found, rows
-        sizes = found.sizes.tolist()
-        self._filled = {path: node for path, node in nodes.items() if sizes[node]}
+    def __init__(self, payloads: Text, found: Found, filled: dict[KeyPath, int], rows: NDArray[np.int64]) -> None:
+        self._payloads, self.found, self._filled, self.rows = payloads, found, filled, rows
         self._columns: dict[KeyPath, Values] = {}
+
+    def only(self, chosen: Mask) -> "JsonRecords":
+        """Keep some of the batch's records. Values may be read only from those that are sound."""
+        return JsonRecords(self._payloads, self.found, self._filled, chosen.nonzero()[0])
+
+    def having(self, path: KeyPath) -> Mask:
+        """Flag the batch's records that have something at a path. Call this only if `holds(path)`."""
+        return self.found.spans[self._filled[path], :, END] > 0
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -73,17 +71,18 @@ class JsonRecords:
         return [value and _parsed(value) for value in self._copy(node, pa.binary()).to_pylist()]
 
     def _copy(self, node: int, kind: pa.DataType) -> Any:
-        column = NewText.with_room_for(len(self.rows), self._found.sizes[node])
-        is_copied = _copy(self._payloads, self.rows, self._found.spans[node], kind == pa.string(), column)
+        column = NewText.with_room_for(len(self.rows), self.found.sizes[node])
+        is_copied = _copy(self._payloads, self.rows, self.found.spans[node], kind == pa.string(), column)
         return column.finish(kind, len(self.rows)) if is_copied else None
 
 
 def _parsed(value: bytes) -> Any:
     try:
-        return msgspec.json.decode(value.decode())
+        # A bad byte in a list or an object may lie in a part that nobody reads.
+        return loads(value.decode() if value.startswith(b'"') else value)
     except UnicodeError:
         return NOT_UTF8
-    except (msgspec.MsgspecError, RecursionError):  # such as a number too large to hold
+    except (ValueError, RecursionError):  # such as a number too long to hold
         return WRONG_TYPE
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from trailcast.ingest.codecs import json_tokens as tokens
 from trailcast.ingest.codecs.json_tokens import MALFORMED, byte_at, skip_space
-from trailcast.ingest.formats.format import KeyPath
+from trailcast.ingest.formats.format import ANY_VERSION, KeyPath
 from trailcast.ingest.verdicts import MAX_DEPTH, MAX_RECORD_BYTES, Mask
 from trailcast.kernels.arrays import Bytes
 from trailcast.kernels.compiling import compiled, inner
@@ -22,6 +22,8 @@ from trailcast.kernels.text import Text, span_of
 _OBJECT, _ARRAY, _OBJECT_END, _ARRAY_END, _COLON, _COMMA = b"{[}]:,"
 _UNWANTED, _ROOT = range(2)
 _KEY_END = 256
+_VERSION_BYTES = list(b"_0123456789")
+_CAPITALS, _SMALL_LETTERS = slice(ord("A"), ord("Z") + 1), slice(ord("a"), ord("z") + 1)
 _NODE, _CLOSER = range(2)
 START, END = range(2)
 
@@ -36,6 +38,8 @@ class Found(NamedTuple):
     sizes: NDArray[np.int64]
     """For each node, an upper bound on the total bytes of its values, which sizes the column that they are copied
     to."""
+    embeds_json: Mask
+    """Whether each record has a string of JSON where an object is looked into, as warehouses' exports do."""
 
 
 class _Trie(NamedTuple):
@@ -56,6 +60,8 @@ class _Scratch(NamedTuple):
 class Scanner:
     """Finds the values at some key paths in JSON records. Each wanted path, and each prefix of one, is a *node*.
 
+    A record's own keys also match in capitals, as Snowflake exports them.
+
     >>> import pyarrow as pa
     >>> from trailcast.kernels.text import text_of
     >>> scanner, record = Scanner([("page", "url")]), b'{"id": 7, "page": {"url": "/hats"}}'
@@ -74,23 +80,31 @@ class Scanner:
 
     def scan(self, payloads: Text) -> Found:
         nodes, records = len(self._trie.descendants), len(payloads.offsets) - 1
-        found = Found(np.empty(records, bool), np.zeros((nodes, records, 2), np.int32), np.zeros(nodes, np.int64))
+        spans, sizes = np.zeros((nodes, records, 2), np.int32), np.zeros(nodes, np.int64)
+        found = Found(np.empty(records, bool), spans, sizes, np.zeros(records, bool))
         _scan(payloads, self._trie, self._scratch, found)
         return found
 
 
 def _steps_to(nodes: dict[KeyPath, int]) -> NDArray[np.int32]:
     """Build the trie's table of transitions. The states within keys are numbered after the nodes."""
-    keys = {path: path[-1].encode() for path in nodes if path}
+    keys = {path: path[-1].removesuffix(ANY_VERSION).encode() for path in nodes if path}
     unused = _ROOT + len(nodes)
     steps = np.full((unused + sum(map(len, keys.values())), _KEY_END + 1), _UNWANTED, np.int32)
+    outermost = set()
     for path, key in keys.items():
         state = nodes[path[:-1]]
         for byte in key:
+            if len(path) == 1:
+                outermost.add(state)
             if steps[state, byte] == _UNWANTED:
                 steps[state, byte], unused = unused, unused + 1
             state = steps[state, byte]
         steps[state, _KEY_END] = nodes[path]
+        if path[-1].endswith(ANY_VERSION):
+            steps[state, _VERSION_BYTES] = state
+    for state in outermost:
+        np.copyto(steps[state, _CAPITALS], steps[state, _SMALL_LETTERS], where=steps[state, _CAPITALS] == _UNWANTED)
     return steps
 
 
@@ -113,8 +127,9 @@ def _scan_record(text: Bytes, record: int, trie: _Trie, scratch: _Scratch, found
         if depth > 0:
             at, node = _member(text, at, around[depth, _NODE], around[depth, _CLOSER], trie, scratch.key)
         at = skip_space(text, at)
-        _note_start(found, trie, node, record, at)
         first = byte_at(text, at)
+        if node != _UNWANTED:
+            node = _note_start(found, trie, node, record, text, at)
         if first in (_OBJECT, _ARRAY):
             if depth == MAX_DEPTH:
                 return False
@@ -153,11 +168,19 @@ def _member(text: Bytes, at: int, parent: int, closer: int, trie: _Trie, key: By
 
 
 @inner
-def _note_start(found: Found, trie: _Trie, node: int, record: int, at: int) -> None:
-    if node != _UNWANTED and found.spans[node, record, END]:  # a repeated key replaces its earlier value
+def _note_start(found: Found, trie: _Trie, node: int, record: int, text: Bytes, at: int) -> int:
+    """Note where a wanted value starts, and return its node. A repeated key replaces its earlier value, unless it is
+    null or an empty list, as are the columns for the other versions of a schema."""
+    first, second = byte_at(text, at), byte_at(text, at + 1)
+    if found.spans[node, record, END]:
+        if tokens.is_null(text, at) or (first == _ARRAY and second == _ARRAY_END):
+            return _UNWANTED
         for within in range(node, node + trie.descendants[node] + 1):
             found.spans[within, record, END] = 0
+    if first == tokens.QUOTE and second == _OBJECT and trie.descendants[node]:
+        found.embeds_json[record] = True
     found.spans[node, record, START] = at
+    return node
 
 
 @inner

@@ -1,6 +1,6 @@
 """JSON's tokens, for compiled code: where each ends, and what a string's escapes stand for.
 
-They accept what msgspec accepts, since it explains the records that they refuse.
+They accept what `lenient_json` accepts, since it explains the records that they refuse.
 """
 
 import numpy as np
@@ -13,9 +13,12 @@ from trailcast.kernels.compiling import inner
 MALFORMED = 2**30
 """The position that signals an error. It lies past the end of any record, so reading on from it fails too."""
 QUOTE, _BACKSLASH, _SPACE, _MINUS, _PLUS, _POINT, _ZERO, _E, _U = b'"\\ -+.0eu'
-_TRUE, _FALSE, _NULL = (np.frombuffer(word, np.uint8) for word in (b"true", b"false", b"null"))
+_TRUE, _FALSE, _NULL, _NAN, _INFINITY = (
+    np.frombuffer(word, np.uint8) for word in (b"true", b"false", b"null", b"NaN", b"Infinity")
+)
 _LOWER_CASE = 0x20
 _HIGH_SURROGATE, _LOW_SURROGATE, _SURROGATE_BITS = 0xD800, 0xDC00, 10
+_REPLACEMENT = 0xFFFD
 
 
 def _by_byte(characters: bytes, meanings: bytes, otherwise: int) -> NDArray[np.int64]:
@@ -63,8 +66,8 @@ def end_of_string(text: Bytes, at: int) -> int:
     at += 1
     while True:
         at = end_of_plain(text, at)
-        if byte_at(text, at) != _BACKSLASH:
-            return at + 1 if byte_at(text, at) == QUOTE else MALFORMED
+        if byte_at(text, at) == QUOTE or at >= len(text):
+            return at + 1 if at < len(text) else MALFORMED
         at = _escape(text, at)[1]
 
 
@@ -73,16 +76,22 @@ def end_of_scalar(text: Bytes, at: int) -> int:
     first = byte_at(text, at)
     if first == QUOTE:
         return end_of_string(text, at)
-    if first < _FALSE[0]:
+    if byte_at(text, at + (first == _MINUS)) == _INFINITY[0]:
+        word, at = _INFINITY, at + (first == _MINUS)
+    elif first < _NAN[0]:
         return _end_of_number(text, at)
-    for letter in _TRUE if first == _TRUE[0] else _FALSE if first == _FALSE[0] else _NULL:
+    else:
+        word = _TRUE if first == _TRUE[0] else _FALSE if first == _FALSE[0] else _NAN if first == _NAN[0] else _NULL
+    for letter in word:
         at = at + 1 if byte_at(text, at) == letter else MALFORMED
     return at
 
 
 @inner
 def is_null(text: Bytes, at: int) -> bool:
-    return bool(byte_at(text, at) == _NULL[0])
+    """Whether a scalar is null, or a number that is not finite."""
+    first = byte_at(text, at + (byte_at(text, at) == _MINUS))
+    return bool((first == _NULL[0]) | (first == _NAN[0]) | (first == _INFINITY[0]))
 
 
 @inner
@@ -131,7 +140,9 @@ def _end_of_digits(text: Bytes, start: int) -> int:
 
 @inner
 def _escape(text: Bytes, at: int) -> tuple[int, int]:
-    """The code point of the escape that starts here, and its end."""
+    """The code point of the escape or control character that starts here, and its end."""
+    if byte_at(text, at) != _BACKSLASH:
+        return byte_at(text, at), at + 1
     letter = byte_at(text, at + 1)
     if _ESCAPED[letter] >= 0:
         return int(_ESCAPED[letter]), at + 2
@@ -140,7 +151,7 @@ def _escape(text: Bytes, at: int) -> tuple[int, int]:
     if high >> _SURROGATE_BITS == 0 and low >> _SURROGATE_BITS == 0:
         return 0x10000 + (high << _SURROGATE_BITS) + low, at + 12
     is_surrogate = high >> (_SURROGATE_BITS + 1) == 0
-    return first, MALFORMED if first < 0 or is_surrogate else at + 6
+    return _REPLACEMENT if is_surrogate else first, MALFORMED if first < 0 else at + 6
 
 
 @inner

@@ -1,13 +1,17 @@
 """A format says where, in its records, each field of an event is found. It holds no rules: those are in `cleaning`."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
-import orjson
+from trailcast.ingest.codecs.lenient_json import unpacked
 
 KeyPath: TypeAlias = tuple[str, ...]
+
+ANY_VERSION = "_*"
+"""At the end of a key, it matches any suffix of numbers, such as `_1` or `_1_0_2`."""
 
 
 @dataclass(frozen=True)
@@ -23,13 +27,41 @@ class Format:
     fields: Mapping[str, tuple[Place, ...]]
     """Where to look for each field of an event. The first place that holds a value is used."""
     markers: tuple[str, ...] = ()
-    """Keys or columns, any of which shows that a record is in this format."""
+    """Each shows that a record is in this format: a dotted path or a column, or several that `+` joins."""
     free_form: bool = False
     """Whether sites put what they like in the optional fields, so that an odd value there is no fault."""
     ids_from_addresses: bool = False
     """Whether the IP address stands for a visitor who has no id."""
     ids_may_be_addresses: bool = False
     """Whether the ids were mapped by the user, perhaps from a column of IP addresses."""
+    has_batches: bool = False
+    """Whether a record with a list under `batch` is an envelope, though it has one of the markers."""
+    has_unique_times: bool = False
+    """Whether events that are alike to the microsecond are one, as in an export whose events have no ids."""
+
+    @property
+    def paths(self) -> list[KeyPath]:
+        return [place.path for places in self.fields.values() for place in places]
+
+    @property
+    def logs_requests(self) -> bool:
+        """Whether its records may be any requests to a server, and not only what a tracker chose to report."""
+        return "event" not in self.fields
+
+
+@dataclass(frozen=True, eq=False)
+class LineFormat:
+    """A format whose records are lines of text."""
+
+    split: Callable[[str], Sequence[str | None] | None]
+    """Gives a line's cells, or None if the line is not in this format."""
+    columns: Sequence[str]
+    format: Format
+
+    @classmethod
+    def of_pattern(cls, pattern: re.Pattern[str], format: Format) -> "LineFormat":
+        """Make one whose columns are the named groups of a regular expression."""
+        return cls(lambda line: (match := pattern.match(line)) and match.groups(), tuple(pattern.groupindex), format)
 
 
 def at(*paths: str) -> tuple[Place, ...]:
@@ -58,16 +90,6 @@ def dig(value: Any, path: KeyPath) -> Any:
         else:
             return None
     return value
-
-
-def unpacked(value: Any) -> Any:
-    """Parse text as JSON, which is how tables hold nested values. Invalid JSON gives None; other types pass through."""
-    if not isinstance(value, str | bytes):
-        return value
-    try:
-        return orjson.loads(value) if value else None
-    except orjson.JSONDecodeError:
-        return None
 
 
 def listed(value: Any) -> list[Any]:

@@ -7,7 +7,7 @@ from trailcast.schemas.events import context_column
 SENT_MARKER = "trailcast"
 _EVENT_FIELDS = ("user_id", "anonymous_id", "session_id", "event_id", "timestamp", "action", "topic", "behaviour")
 _ITEM_FIELDS = ("item", "url", "value", "site")
-_SENT_FIELDS = ("navigation", "stated_time", "from_url", "page_type", "view", "rejected")
+_SENT_FIELDS = ("navigation", "stated_time", "from_url", "page_type", "view", "sequence", "content_key", "rejected")
 
 
 def native(settings: InputSettings) -> Format:

@@ -4,13 +4,15 @@ from functools import partial
 from typing import Any
 
 from trailcast.config.input import InputSettings
-from trailcast.ingest.formats.format import Format, at, dig, listed, picked, unpacked
+from trailcast.ingest.codecs.lenient_json import unpacked
+from trailcast.ingest.formats.commerce import commerce_fields
+from trailcast.ingest.formats.format import Format, at, dig, listed, picked
 from trailcast.schemas.events import context_column
 
 
 def segment(settings: InputSettings) -> Format:
     categories = frozenset(name.lower() for name in settings.consent_categories)
-    fields = {
+    fields = commerce_fields("properties") | {
         "user_id": at("userId"),
         "anonymous_id": at("anonymousId"),
         "session_id": at("context.sessionId"),
@@ -19,16 +21,14 @@ def segment(settings: InputSettings) -> Format:
         # `timestamp` is corrected for the device's clock at each delivery, so a retry changes it.
         "stated_time": at("originalTimestamp"),
         "event": picked("type", lambda call: None if call == "track" else call) + at("event"),
-        "action": at("name"),
+        "action": at("name", "properties.name", "event"),
         "url": at("properties.url", "context.page.url", "properties.path", "context.page.path"),
+        "base_url": at("context.page.url"),
+        "path": at("properties.path", "context.page.path"),
         "topic": at("properties.category", "category", "properties.products.0.category"),
-        "item": at("properties.product_id", "properties.productId"),
-        "first_item": at("properties.products.0.product_id", "properties.products.0.productId", "properties.sku")
-        + at("properties.products.0.sku", "properties.products.0.id"),
-        "own_id": at("properties.id"),
-        "value": at("properties.total", "properties.revenue", "properties.price", "properties.value"),
         "ip": at("context.ip", "request_ip"),
         "user_agent": at("context.userAgent"),
+        "from_browser": picked("channel", lambda channel: channel != "server"),
         "consent": picked("context.consent.categoryPreferences", partial(_segment_consent, categories))
         + picked("context.consentManagement", partial(_rudderstack_consent, categories)),
         "region": at("context.location.region", "context.traits.address.state", "traits.address.state"),
@@ -38,7 +38,7 @@ def segment(settings: InputSettings) -> Format:
         fields[name] = at(f"context.traits.{name}", f"traits.{name}")
     for name in settings.contexts:
         fields.setdefault(context_column(name), at(f"properties.{name}", f"context.traits.{name}"))
-    return Format(fields, ("messageId", "anonymousId", "userId"), free_form=True)
+    return Format(fields, ("messageId", "anonymousId", "userId"), free_form=True, has_batches=True)
 
 
 def _segment_consent(categories: frozenset[str], preferences: Any) -> bool | None:

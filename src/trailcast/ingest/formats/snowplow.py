@@ -1,9 +1,11 @@
 """Snowplow's enriched events: as TSV, as the JSON of its SDKs, or as a warehouse's table."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from trailcast.config.input import InputSettings
-from trailcast.ingest.formats.format import Format, Place, at, dig, listed, picked
+from trailcast.ingest.formats.format import ANY_VERSION, Format, LineFormat, Place, at, dig, listed, picked
 from trailcast.schemas.events import context_column
 
 _TSV_HEADER = """
@@ -26,39 +28,37 @@ event_version event_fingerprint true_tstamp
 """
 TSV_COLUMNS = tuple(_TSV_HEADER.split())
 
-_CONSENT = "unstruct_event_com_snowplowanalytics_snowplow_consent_preferences_1"
-_SHOP_ACTION = "unstruct_event_com_snowplowanalytics_snowplow_ecommerce_snowplow_ecommerce_action_1"
-_PRODUCTS = "contexts_com_snowplowanalytics_snowplow_ecommerce_product_1"
-_ORDERS = "contexts_com_snowplowanalytics_snowplow_ecommerce_transaction_1"
-_ROBOTS = "contexts_com_iab_snowplow_spiders_and_robots_1"
+_SNOWPLOW, _MOBILE = "com_snowplowanalytics_snowplow", "com_snowplowanalytics_mobile"
+_SHOP = f"{_SNOWPLOW}_ecommerce"
+_REFUSALS = ("deny_all", "withdrawn")
 
 
 def snowplow(settings: InputSettings) -> Format:
+    product, session = partial(_entity, _SHOP, "product"), partial(_entity, _SNOWPLOW, "client_session")
     fields = {
         "user_id": at("user_id"),
-        "anonymous_id": at("domain_userid", "network_userid"),
-        "session_id": at("domain_sessionid", "domain_sessionidx"),
+        "anonymous_id": at("domain_userid") + session("userId"),
+        "cookie_id": at("network_userid"),
+        "from_browser": picked("platform", lambda platform: platform == "web" if platform else None),
+        "session_id": at("domain_sessionid") + session("sessionId") + at("domain_sessionidx"),
         "event_id": at("event_id"),
         "timestamp": at("derived_tstamp", "collector_tstamp"),
         # `derived_tstamp` is corrected for the device's clock at each delivery, so a retry changes it.
         "stated_time": at("dvce_created_tstamp"),
-        "event": at("se_action", f"{_SHOP_ACTION}.type")
-        + picked("unstruct_event", _shop_action)
-        + at("event_name", "event"),
-        "action": at("unstruct_event_com_snowplowanalytics_mobile_screen_view_1.name", "unstruct_event.data.data.name"),
+        "event": at("se_action") + _event(_SHOP, "snowplow_ecommerce_action", "type") + at("event_name", "event"),
+        "action": _event(_MOBILE, "screen_view", "name")
+        + _event(_SNOWPLOW, "screen_view", "name")
+        + _entity(_MOBILE, "screen", "name"),
         "url": at("page_url", "page_urlpath"),
-        "topic": at("ti_category") + _entity_field(_PRODUCTS, "product", "category") + at("se_category"),
+        "host": at("page_urlhost"),
+        "topic": at("ti_category") + product("category") + at("se_category"),
         "item": at("ti_sku"),
-        "first_item": _entity_field(_PRODUCTS, "product", "id"),
-        "value": at("tr_total", "ti_price")
-        + _entity_field(_ORDERS, "transaction", "revenue")
-        + _entity_field(_PRODUCTS, "product", "price"),
+        "first_item": product("id"),
+        "value": at("tr_total", "ti_price") + _entity(_SHOP, "transaction", "revenue") + product("price"),
         "ip": at("user_ipaddress"),
         "user_agent": at("useragent"),
-        "consent": picked(_CONSENT, _consents)
-        + picked(f"{_CONSENT}_0_0", _consents)
-        + picked("unstruct_event", lambda event: _consents(_data_of(event, "consent_preferences"))),
-        "bot": at(f"{_ROBOTS}.0.spiderOrRobot", f"{_ROBOTS}_0_0.0.spiderOrRobot") + picked("derived_contexts", _robot),
+        "consent": _event(_SNOWPLOW, "consent_preferences", "eventType", lambda choice: choice not in _REFUSALS),
+        "bot": _entity("com_iab_snowplow", "spiders_and_robots", "spiderOrRobot", "derived_contexts"),
         "region": at("geo_region"),
         context_column("country"): at("geo_country"),
     }
@@ -67,30 +67,45 @@ def snowplow(settings: InputSettings) -> Format:
     return Format(fields, ("collector_tstamp", "derived_tstamp"), free_form=True)
 
 
-def _entity_field(column: str, schema: str, name: str) -> tuple[Place, ...]:
-    """Make the places of a field of an event's first entity of some schema: in its own column, or in `contexts`."""
-    in_contexts = picked("contexts", lambda contexts: dig(_data_of(contexts, schema), (name,)))
-    return at(f"{column}.0.{name}", f"{column}_0_0.0.{name}") + in_contexts
+def snowplow_tsv(settings: InputSettings) -> LineFormat:
+    def split(line: str) -> list[str] | None:
+        return line.split("\t") if line.count("\t") == len(TSV_COLUMNS) - 1 else None
+
+    return LineFormat(split, TSV_COLUMNS, snowplow(settings))
+
+
+def _entity(vendor: str, schema: str, name: str, wrapper: str = "contexts") -> tuple[Place, ...]:
+    """Make the places of a field of an event's first entity of some schema."""
+    return _places(f"contexts_{vendor}_{schema}", wrapper, schema, partial(_field, name))
+
+
+def _event(vendor: str, schema: str, name: str, read: Callable[[Any], Any] = lambda value: value) -> tuple[Place, ...]:
+    """Make the places of a field of a self-describing event."""
+
+    def pick(data: Any) -> Any:
+        return None if (value := _field(name, data)) is None else read(value)
+
+    return _places(f"unstruct_event_{vendor}_{schema}", "unstruct_event", schema, pick)
+
+
+def _places(column: str, wrapper: str, schema: str, pick: Callable[[Any], Any]) -> tuple[Place, ...]:
+    """A warehouse has a column for each version of a schema. Elsewhere all schemas share a wrapper."""
+    return picked(column + ANY_VERSION, pick) + picked(wrapper, lambda wrapped: pick(_data_of(wrapped, schema)))
+
+
+def _field(name: str, data: Any) -> Any:
+    """Loaders differ in whether they wrap the data in a list, and in how they spell its keys."""
+    first = next(iter(listed(data)), None)
+    if not isinstance(first, dict):
+        return None
+    return next((value for key, value in first.items() if key.replace("_", "").lower() == name.lower()), None)
 
 
 def _data_of(wrapper: Any, schema: str) -> Any:
-    """Return the data of the named schema from the self-describing JSON in a TSV column, or None."""
+    """Return the data of the named schema from self-describing JSON, or None."""
     if isinstance(wrapper, str) and schema not in wrapper:  # which spares parsing most
         return None
     for entity in listed(dig(wrapper, ("data",))):
         if f"/{schema}/" in str(dig(entity, ("schema",))):
             return dig(entity, ("data",))
     return None
-
-
-def _shop_action(event: Any) -> Any:
-    return dig(_data_of(event, "snowplow_ecommerce_action"), ("type",))
-
-
-def _robot(contexts: Any) -> Any:
-    return dig(_data_of(contexts, "spiders_and_robots"), ("spiderOrRobot",))
-
-
-def _consents(preferences: Any) -> bool | None:
-    choices = [dig(choice, ("eventType",)) or dig(choice, ("event_type",)) for choice in listed(preferences)]
-    return choices[0] not in ("deny_all", "withdrawn") if choices else None

@@ -9,9 +9,11 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from trailcast.errors import TrailcastError
+from trailcast.ingest.formats.format import LineFormat
 from trailcast.streams.files import tables, text
 from trailcast.streams.files.tables import TableChunk
 from trailcast.streams.files.text import Lines, Unreadable
+from trailcast.streams.files.w3c_logs import read_w3c_log
 
 Chunk: TypeAlias = Lines | TableChunk | Unreadable
 
@@ -24,6 +26,9 @@ class FileChunks:
     """Gives the wanted fields among some column names. The line that has the most is a table's header."""
     check_columns: Callable[[Sequence[str]], None]
     """Raises if a table lacks a column that is needed."""
+    logs: Sequence[LineFormat] = ()
+    """The formats of lines that are records by themselves."""
+    has_header: bool = True
 
     def __iter__(self) -> Iterator[Chunk]:
         try:
@@ -42,15 +47,22 @@ class FileChunks:
                 yield from self._parquet()
                 return
             self._check_is_text(head)
-            match text.layout_of(head, self.path):
+            match text.layout_of(head, self.path, self.logs):
                 case "lines":
                     yield from text.read_lines(file)
                 case "document":
                     yield from text.read_json_document(file, self.path)
+                case "w3c":
+                    yield from read_w3c_log(file)
                 case "table":
-                    header = tables.find_header(head, lambda names: len(self.fields_in(names)))
+                    header = self._header_in(head)
                     self.check_columns(header.names)
                     yield from tables.CsvReader(header).read(file)
+
+    def _header_in(self, head: bytes) -> tables.Header:
+        if self.has_header:
+            return tables.find_header(head, lambda names: len(self.fields_in(names)))
+        return tables.find_positions(head)
 
     def _parquet(self) -> Iterator[TableChunk]:
         for table in tables.read_parquet(self.path):

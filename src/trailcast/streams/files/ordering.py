@@ -10,6 +10,7 @@ from tempfile import TemporaryFile
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from trailcast.schemas.events import Events
 
@@ -24,8 +25,8 @@ class TimeSorter:
 
     >>> with ExitStack() as files:
     ...     sorter = TimeSorter(files)
-    ...     sorter.add(pa.record_batch({"timestamp": [2, 3], "action": ["search", "cart"]}))
-    ...     sorter.add(pa.record_batch({"timestamp": [1, 2], "action": ["home", "product"]}))
+    ...     sorter.add(pa.record_batch({"timestamp": [2, 3], "sequence": [0, 0], "action": ["search", "cart"]}))
+    ...     sorter.add(pa.record_batch({"timestamp": [1, 2], "sequence": [0, 0], "action": ["home", "product"]}))
     ...     [events["action"].to_pylist() for events in sorter.sorted()]
     [['home', 'search', 'product', 'cart']]
     """
@@ -59,10 +60,16 @@ class TimeSorter:
         self._held, self._held_bytes = [], 0
 
 
+def _sort_keys(events: Events) -> NDArray[np.complex128]:
+    """NumPy orders complex numbers by their real part and then their imaginary one, so each holds both keys."""
+    keys: NDArray[np.complex128] = events["timestamp"].to_numpy() + 1j * events["sequence"].to_numpy()
+    return keys
+
+
 def _in_order(batches: list[Events]) -> list[Events]:
     if not batches:
         return []
-    times = np.concatenate([batch["timestamp"].to_numpy() for batch in batches])
+    times = np.concatenate(list(map(_sort_keys, batches)))
     if (times[:-1] <= times[1:]).all():
         return batches
     return [pa.concat_batches(batches).take(times.argsort(kind="stable"))]
@@ -72,7 +79,7 @@ def _merged(runs: list[Iterator[Events]]) -> Iterator[Events]:
     """Merge sorted runs. Each round finds the run whose current batch ends first, yields the events of all runs up
     to that point, and loads that run's next batch."""
     heads = {run: batch for run, batches in enumerate(runs) if (batch := next(batches, None)) is not None}
-    times = {run: batch["timestamp"].to_numpy() for run, batch in heads.items()}
+    times = {run: _sort_keys(batch) for run, batch in heads.items()}
     while heads:
         bound, limiting = min((times[run][-1], run) for run in heads)
         ready = []
@@ -85,7 +92,7 @@ def _merged(runs: list[Iterator[Events]]) -> Iterator[Events]:
         if (batch := next(runs[limiting], None)) is None:
             del heads[limiting]
         else:
-            heads[limiting], times[limiting] = batch, batch["timestamp"].to_numpy()
+            heads[limiting], times[limiting] = batch, _sort_keys(batch)
 
 
 def _in_batches(pieces: Iterable[Events]) -> Iterator[Events]:

@@ -16,14 +16,13 @@ from trailcast.ingest.formats import Formats
 from trailcast.ingest.origin import FileOrigin
 from trailcast.schemas.events import Decoded
 from trailcast.streams.files.chunks import Chunk, FileChunks
+from trailcast.streams.files.missing_columns import advice_on
 from trailcast.streams.files.tables import TableChunk
 from trailcast.streams.files.text import Lines, Unreadable
 
 log = logging.getLogger(__name__)
 
 _TIME_LIKE = re.compile(r"^(?!timestamp$).*(time|date)|_at$|^ts$", re.IGNORECASE)
-_SPREADSHEET_DAYS = range(36_526, 55_000)  # dates from 2000 to 2050, as a spreadsheet's days since 1900
-_PACKED_DAYS = range(2000_01_01, 2050_01_01)
 _KEY = re.compile(r'"([\w@]{1,40})" ?:')
 _MISSING = {"missing_user": "user_id", "missing_action": "action"}
 
@@ -51,7 +50,7 @@ class FileReader:
         for chunk in self.chunks():
             decoded = self.decode(chunk)
             if not understood and len(decoded.events):
-                self._warn_of_odd_times(chunk, decoded.events["stated_time"].to_numpy().max())
+                self._warn_of_no_times(chunk, decoded.events["stated_time"].to_numpy().max())
             understood = understood or bool(len(decoded.events) or decoded.drops)
             first_rejected = first_rejected or next(iter(decoded.rejected), None)
             rejects += decoded.rejects
@@ -73,7 +72,9 @@ class FileReader:
         return self._decoder.decode_table(chunk.rows, origin)
 
     def chunks(self) -> Iterator[Chunk]:
-        return iter(FileChunks(self._path, self._settings.encoding, self._fields_in, self._check_columns))
+        has_header, encoding = not self._formats.width, self._settings.encoding
+        logs = self._formats.lines if has_header else ()
+        return iter(FileChunks(self._path, encoding, self._fields_in, self._check_columns, logs, has_header))
 
     def _fields_in(self, columns: Sequence[str]) -> set[str]:
         named = Rows(((name, ()) for name in columns), 0)
@@ -82,36 +83,30 @@ class FileReader:
 
     def _check_columns(self, columns: Sequence[str]) -> None:
         found = self._fields_in(columns)
-        who = {"user_id", "anonymous_id", *["ip"] * self._formats.of_table(columns).ids_from_addresses}
+        who = {
+            "user_id",
+            "anonymous_id",
+            "distinct_id",
+            "cookie_id",
+            *["ip"] * self._formats.of_table(columns).ids_from_addresses,
+        }
         required = {"user_id": who, "action": {"action", "url", "event"}}
         missing = [name for name, any_of in required.items() if found.isdisjoint(any_of)]
         if missing := missing or sorted(self._formats.mapped_fields - found):
-            raise self._missing(missing, columns)
+            raise TrailcastError(f"{self._path} {advice_on(missing, columns, is_table=True)}")
 
-    def _warn_of_odd_times(self, chunk: Chunk, latest: int) -> None:
+    def _warn_of_no_times(self, chunk: Chunk, latest: int) -> None:
         columns = chunk.rows.column_names if isinstance(chunk, TableChunk) else _KEY.findall(str(chunk.values[0]))
         if not latest and (name := next(filter(_TIME_LIKE.search, columns), None)):
             log.warning(
                 f"The events of {self._path} have no timestamp, so no pause ends a session. If the times are in "
                 f'{name}, say so in a --config file, under [input]: fields = {{ timestamp = "{name}" }}'
             )
-        elif latest // 1000 in _SPREADSHEET_DAYS or latest // 1000 in _PACKED_DAYS:
-            log.warning(f"The times in {self._path} are read as seconds since 1970. If they are dates, use ISO 8601.")
 
     def _explain(self, kind: str, rejected: bytes) -> None:
         """Raise an error that says which setting to change, if this kind of rejection has one."""
         first = orjson.loads(rejected)
         if kind in _MISSING and isinstance(first["record"], dict):
-            raise self._missing([_MISSING[kind]], list(first["record"]))
+            raise TrailcastError(f"{self._path} {advice_on([_MISSING[kind]], list(first['record']), is_table=False)}")
         if kind == "bad_timestamp":
             raise TrailcastError(f"{self._path}:{first['source']['line']}: {first['reason']}")
-
-    def _missing(self, fields: Sequence[str], columns: Sequence[str]) -> TrailcastError:
-        names = [field.removeprefix("context:") for field in fields]
-        example = ", ".join(f'{name} = "COLUMN"' for name in names)
-        hint = ' (or url = "COLUMN", for addresses of pages)' * ("action" in names)
-        found = ", ".join(filter(None, columns))[:600]
-        return TrailcastError(
-            f"{self._path} gives no {' and no '.join(names)}. Its columns are: {found}. "
-            f"Map them in a --config file, under [input]: fields = {{ {example} }}{hint}"
-        )

@@ -66,7 +66,7 @@ def _records(events: Events, settings: InputSettings) -> list[KeyedValue]:
         "stated_time": _unless(pc.equal(stated, time), stated),
         "behaviour": pa.array([None, *settings.all_behaviours[1:]]).take(columns["behaviour"]),
         "navigation": _unless(columns["navigation"], columns["navigation"]),
-        "view": _unless(pc.equal(columns["view"], 0), columns["view"]),
+        **{name: _unless(pc.equal(columns[name], 0), columns[name]) for name in ("view", "sequence", "content_key")},
         "from_url": _unless(pc.invert(columns["from_url"]), columns["from_url"]),
     }
     if not settings.topics:

@@ -1,9 +1,10 @@
 """Readers of CSV, TSV and Parquet."""
 
 import csv
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -12,13 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from trailcast.config.input import column_at
+from trailcast.ingest.formats.positional import DELIMITERS, cells_of
 from trailcast.ingest.verdicts import MAX_RECORD_BYTES, Reject
 from trailcast.streams.files.text import BLOCK_BYTES, BOM, Unreadable, read_blocks
 
 if TYPE_CHECKING:
     from _csv import Reader
 
-_DELIMITERS = ",\t;|"
 _HEADER_SEARCH_LINES = 30
 _PARQUET_ROWS = 16_384
 # A quote that is still open after this many lines is taken as a mistake, not as a cell with line breaks.
@@ -40,6 +42,8 @@ class Header(NamedTuple):
     line: int
     end: int
     """The offset in bytes of the first row after the header."""
+    is_written: bool = True
+    """False if the names stand for positions, and `line` is that of any title."""
 
 
 def read_parquet(path: Path) -> Iterator[TableChunk]:
@@ -54,14 +58,30 @@ def read_parquet(path: Path) -> Iterator[TableChunk]:
 
 def find_header(head: bytes, relevance: Callable[[list[str]], int]) -> Header:
     """Find the line and delimiter that give the most relevant column names, since exports often start with a title."""
-    candidates, end = [], 0
-    for number, line in enumerate(head[: 1 << 16].splitlines(keepends=True)[:_HEADER_SEARCH_LINES], start=1):
-        end += len(line)
-        for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line.decode(errors="replace")], delimiter=delimiter, skipinitialspace=True), [])
-            candidates.append(Header([cell.strip() for cell in cells], delimiter, number, end))
+    candidates = list(_each_line_as_header(head))
     relevant = max(candidates, key=lambda header: relevance(header.names) * (len(header.names) > 1))
     return relevant if relevance(relevant.names) else max(candidates, key=lambda header: len(header.names))
+
+
+def find_positions(head: bytes) -> Header:
+    """Name the columns of a table with no header. Its rows are the lines of the usual shape, after any title."""
+    lines = list(_each_line_as_header(head))
+    shapes = Counter((len(line.names), line.delimiter) for line in lines if len(line.names) > 1)
+    width, delimiter = max(shapes, key=lambda shape: (shapes[shape], shape[0]), default=(1, ","))
+    titles = takewhile(
+        lambda line: sum(map(bool, line.names)) < 2, (each for each in lines if each.delimiter == delimiter)
+    )
+    title = [Header([], delimiter, 0, 0), *titles][-1]
+    return title._replace(names=[column_at(position + 1) for position in range(width)], is_written=False)
+
+
+def _each_line_as_header(head: bytes) -> Iterator[Header]:
+    end = 0
+    for number, line in enumerate(head[: 1 << 16].splitlines(keepends=True)[:_HEADER_SEARCH_LINES], start=1):
+        end += len(line)
+        for delimiter in DELIMITERS:
+            cells = cells_of(line.decode(errors="replace"), delimiter)
+            yield Header([cell.strip() for cell in cells], delimiter, number, end)
 
 
 class CsvReader:
@@ -148,7 +168,8 @@ class CsvReader:
         if not any(map(str.strip, cells)):
             return [], span
         if len(cells) < self._least_cells or any(map(str.strip, cells[width:])):
-            return Reject("unreadable", f"the header has {self._least_cells} cells, but the row has {len(cells)}"), 1
+            usual = "the header has" if self._header.is_written else "most rows have"
+            return Reject("unreadable", f"{usual} {self._least_cells} cells, but the row has {len(cells)}"), 1
         return (cells + [""] * width)[:width], span
 
     def _reader(self, lines: list[str], strict: bool) -> "Reader":

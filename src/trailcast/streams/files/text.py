@@ -12,12 +12,12 @@ from typing import BinaryIO, Literal, NamedTuple
 import pyarrow as pa
 
 from trailcast.errors import TrailcastError
-from trailcast.ingest.formats import access_log
-from trailcast.ingest.formats.snowplow import TSV_COLUMNS
+from trailcast.ingest.formats.format import LineFormat
 from trailcast.ingest.verdicts import MAX_RECORD_BYTES, Reject
 
 BLOCK_BYTES = 1 << 20
 BOM = b"\xef\xbb\xbf"
+W3C_FIELDS = re.compile(rb"#Fields:\s*(.+)", re.IGNORECASE)
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]]*")
 
@@ -47,28 +47,26 @@ def open_text(path: Path, encoding: str) -> Iterator[io.BufferedReader]:
         yield text
 
 
-def layout_of(head: bytes, path: Path) -> Literal["lines", "document", "table"]:
+def layout_of(head: bytes, path: Path, logs: Sequence[LineFormat]) -> Literal["lines", "document", "w3c", "table"]:
     """Guess a file's layout from its first bytes and its name.
 
-    `lines` is JSON Lines, an access log, or Snowplow's TSV without a header. `document` is a JSON array, or JSON
-    objects that are each spread over several lines. `table` is CSV or TSV with a header.
+    `lines` is JSON Lines, or lines in one of the formats of `logs`. `document` is a JSON array, or JSON objects that
+    are each spread over several lines. `w3c` is a log that names its fields. `table` is CSV or TSV.
     """
     lines = [line.rstrip(b" ") for line in head.splitlines()[:200] if line.strip()]
     if not lines:
         return "lines"
     first = lines[0].strip()
-    if first.startswith((b"{", b"[")):
+    if any(map(W3C_FIELDS.match, lines)):
+        return "w3c"
+    is_logged = [any(log.split(line.decode(errors="replace")) for log in logs) for line in lines]
+    if first.startswith((b"{", b"[")) and not is_logged[0]:
         one_a_line = any(line.startswith(b"{") and line.rstrip().endswith(b"}") for line in lines)
         return "lines" if one_a_line and first != b"[" and not first.startswith(b"[{") else "document"
     if {".jsonl", ".ndjson"} & set(path.suffixes):
         return "lines"
-    tsv_has_header = b"collector_tstamp" in first.lower()
-    records = sum(
-        (line.lstrip().startswith(b"{") and line.rstrip().endswith(b"}"))
-        or bool(access_log.LINE.match(line.decode(errors="replace")))
-        or (line.count(b"\t") == len(TSV_COLUMNS) - 1 and not tsv_has_header)
-        for line in lines
-    )
+    records = sum(line.lstrip().startswith(b"{") and line.rstrip().endswith(b"}") for line in lines)
+    records += sum(is_logged) * (b"collector_tstamp" not in first.lower())  # Snowplow's TSV may have a header
     return "lines" if records >= len(lines) / 4 else "document" if ".json" in path.suffixes else "table"
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from confluent_kafka import Message
 from kafka import TopicPartition
 
+from trailcast.ingest.cleaning.sequence import in_sequence
 from trailcast.ingest.decoder import Decoder
 from trailcast.ingest.origin import KafkaOrigin
 from trailcast.kernels.arrays import Flags, Ints
@@ -161,7 +162,7 @@ class BatchAssembler:
                 room -= taken.work
                 self.inputs[shard] = self.inputs.pop(shard)  # to the back of the queue
         if parts:
-            yield pa.concat_batches(parts), np.repeat(shards, list(map(len, parts)))
+            yield in_sequence(pa.concat_batches(parts)), np.repeat(shards, list(map(len, parts)))
 
     def _events_to_predict(self, topic: str, records: FetchedRecords) -> tuple[Events, Ints]:
         """Decode a topic's records, and forward those that cannot be predicted at once by the shard that read them."""
@@ -182,7 +183,7 @@ class BatchAssembler:
             shard_input.note_times(source, times[run])
             if not all_stay and (chosen := leaves[run]).any():
                 shard_input.forward(source, only(events[run], chosen), in_order[run][chosen])
-        return (events, shards) if all_stay else (events.filter(stays), shards[stays])
+        return (in_sequence(events), shards) if all_stay else (in_sequence(events.filter(stays)), shards[stays])
 
     def _decode(self, topic: str, records: FetchedRecords) -> Events:
         origin = KafkaOrigin(topic, records.partitions, records.offsets, records.times)
