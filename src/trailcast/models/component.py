@@ -113,6 +113,12 @@ class Component:
     def adopt(self, fitted: Arrays) -> None:
         """Use the result of a refit."""
 
+    def inherit(self, user: Record, other: Record, is_richer: bool) -> None:
+        """Update a `user_state` from that of the device which the same person used before this one.
+
+        `is_richer` says whether the other has been through more events. What belongs to the open session must stay.
+        """
+
     def forget(self, user: Record) -> None:
         """Drop any copy of this visitor's `user_state`. It is called only on a component that has one."""
 

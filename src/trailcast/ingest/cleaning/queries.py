@@ -27,15 +27,15 @@ _MAY_CHOOSE = rf"(?i)[?&]({_ITEM}|{_ROUTE}|{_AT_THE_ROOT}|{_IN_A_SCRIPT}|v)=[^&#
 
 
 def choosing_the_page(path: str, query: str) -> list[str]:
-    """Return the query's parameters that choose the page, in one order. A page's number is not among them.
+    """Return the query's parameters that choose the page. A page's number is not among them.
 
     >>> choosing_the_page("/index.php", "sid=9&page=about&id=7"), choosing_the_page("/hats", "page=2&view=grid")
-    (['id=7', 'page=about'], [])
+    (['page=about', 'id=7'], [])
     """
     if not query:
         return []
     choosers = _SCRIPT if _IS_SCRIPT.search(path) else {"/": _ROOT, "/watch": _WATCH}.get(path, _ANYWHERE)
-    return sorted(set(filter(choosers.fullmatch, query.split("&"))))
+    return list(filter(choosers.fullmatch, query.split("&")))
 
 
 def names_an_item(parameter: str) -> bool:

@@ -133,7 +133,7 @@ def _canonical(parts: _Parts, settings: InputSettings, rule: str) -> _Parts:
         return parts._replace(query=without_tracking(parts.query), fragment=fragment)
     chosen = choosing_the_page(parts.path, parts.query)
     if r"\?" in rule:
-        chosen = sorted({*chosen, *(pair for pair in parts.query.split("&") if f"{pair.partition('=')[0]}=" in rule)})
+        chosen = [pair for pair in parts.query.split("&") if pair in chosen or f"{pair.partition('=')[0]}=" in rule]
     fragment = parts.fragment * ("#" in rule)
     if route and route["path"] and not fragment:
         route_query = "&".join(choosing_the_page(route["path"], route["query"] or ""))
@@ -157,7 +157,7 @@ def _as_type(query: str) -> str:
         name, _, value = pair.partition("=")
         is_route = _ROUTE_VALUE.fullmatch(value := unquote(value)) and not names_an_item(pair)
         pairs.append(f"{name}={with_ids(value) if is_route else ':id'}")
-    return "?" + "&".join(pairs) if pairs else ""
+    return "?" + "&".join(sorted(pairs)) if pairs else ""
 
 
 def _readable(path: str) -> str:
