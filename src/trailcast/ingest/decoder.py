@@ -1,7 +1,7 @@
 """Turns records into clean events: groups them by format, reads each format's fields as columns, and cleans those."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -52,10 +52,17 @@ class Decoder:
         self._topic_watch = TopicWatch()
         self._last_file_time = 0
 
-    def decode(self, values: Sequence[bytes | None] | pa.BinaryArray, origin: Origin) -> Decoded:
-        """Decode records into events, in the same order. Bad data is rejected, and never raises."""
+    def decode(
+        self, values: Sequence[bytes | None] | pa.BinaryArray, origin: Origin, rejects: Mapping[int, Reject] = {}
+    ) -> Decoded:
+        """Decode records into events, in the same order. Bad data is rejected, and never raises.
+
+        `rejects` says, by index, why a value is None in place of a record that could not be turned into JSON.
+        """
         records = values if isinstance(values, pa.Array) else pa.array(values, pa.binary())
-        return self._decoded(*self._detector(origin.name).classify(records), origin)
+        groups, unread = self._detector(origin.name).classify(records)
+        unread = [each._replace(reject=rejects.get(each.place // PARTS, each.reject)) for each in unread]
+        return self._decoded(groups, unread, origin)
 
     def decode_table(self, table: pa.Table | pa.RecordBatch, origin: FileOrigin) -> Decoded:
         if not len(table):

@@ -17,6 +17,7 @@ RejectKind: TypeAlias = Literal[
     "too_large",
     "unreadable",
     "unsupported_format",
+    "unknown_schema",
     "wrong_type",
     "too_long",
     "missing_user",

@@ -32,7 +32,9 @@ PARTS = MAX_EVENTS_IN_RECORD + 1
 _MOST_WRAPPINGS = 3
 _REGISTRY_HEADER_BYTES = 5
 _BOM = b"\xef\xbb\xbf"
-_AVRO_OR_PROTOBUF = Reject("unsupported_format", "the record seems to be Avro or Protobuf, which must be sent as JSON")
+_AVRO_OR_PROTOBUF = Reject(
+    "unsupported_format", "the record seems to be Avro or Protobuf, which needs kafka.schema_registry and its framing"
+)
 _TOO_DEEP = Reject("too_large", f"the record is nested too deeply; the limit is {MAX_DEPTH} levels")
 _NOT_AN_OBJECT = Reject("unreadable", "the record is not a JSON event: expected an object, or a list of them")
 _BATCH_TOO_LARGE = Reject("too_large", f"the batch has over {MAX_EVENTS_IN_RECORD:,} events, or repeats a huge context")
