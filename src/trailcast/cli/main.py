@@ -37,6 +37,8 @@ def main() -> None:
     """Predict each visitor's next click, and notice when their interests change."""
     # The matrices are too small to gain from several threads, and OpenBLAS's idle threads waste CPU by spinning.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Nulls take no bytes in Avro, so a tiny record can ask for a long array of them. fastavro would allow ten million.
+    os.environ.setdefault("FASTAVRO_MAX_ZERO_BYTE_ITEMS", "1000")
     # Imports and batches make many objects, hardly any in a cycle. Collecting among them only costs time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from trailcast.errors import TrailcastError
 from trailcast.ingest.formats.format import LineFormat
-from trailcast.streams.files import tables, text
+from trailcast.streams.files import avro, tables, text
 from trailcast.streams.files.tables import TableChunk
 from trailcast.streams.files.text import Lines, Unreadable
 from trailcast.streams.files.w3c_logs import read_w3c_log
@@ -41,10 +41,13 @@ class FileChunks:
         if self.path.suffix.lower() in (".parquet", ".pq"):
             yield from self._parquet()
             return
-        with text.open_text(self.path, self.encoding) as file:
+        with text.open_text(self.path, "utf-8" if ".avro" in self.path.suffixes else self.encoding) as file:
             head = file.peek()
             if head.startswith(b"PAR1"):
                 yield from self._parquet()
+                return
+            if head.startswith(avro.MAGIC):
+                yield from avro.read_avro(file, self.path)
                 return
             self._check_is_text(head)
             match text.layout_of(head, self.path, self.logs):
@@ -73,8 +76,6 @@ class FileChunks:
     def _check_is_text(self, head: bytes) -> None:
         if head.startswith(b"PK\x03\x04"):
             raise TrailcastError(f"{self.path} is a ZIP archive or a workbook; unpack it, or save it as CSV")
-        if head.startswith(b"Obj\x01"):
-            raise TrailcastError(f"{self.path} is Avro; export it as Parquet or JSON Lines")
         if head.startswith(b"\x1f\x8b") or head[:64].count(0) > 16:
             raise TrailcastError(
                 f'{self.path} is not {self.encoding} text; set input.encoding (such as "utf-16"), '
