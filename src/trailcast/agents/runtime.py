@@ -16,6 +16,7 @@ from trailcast.streams.kafka.admin.topics import KafkaNames
 from trailcast.streams.kafka.catalogue import CatalogueFollower
 from trailcast.streams.kafka.changelog.shared_model import SharedModel
 from trailcast.streams.kafka.client.cluster import Cluster
+from trailcast.streams.kafka.registry.gate import Outage, schema_gate
 from trailcast.streams.kafka.runtime.shard_input import Deployment
 from trailcast.streams.kafka.runtime.task import Task
 
@@ -29,7 +30,7 @@ class WorkerRuntime:
         self._topology, self._folder, self._alerts = topology, folder, alerts
         cluster = Cluster(settings.kafka, [*settings.kafka.inputs, *KafkaNames(settings.kafka.prefix).own])
         self.shared = SharedModel(settings, cluster)
-        self._deployment = Deployment(settings, shards, cluster, self.shared.checkpoints)
+        self._deployment = Deployment(settings, shards, cluster, self.shared.checkpoints, schema_gate(settings.kafka))
         self._catalogue: CatalogueFollower | None = None
         self.assignment: Assignment | None = None
         self._unassigned_since: float | None = None
@@ -39,7 +40,14 @@ class WorkerRuntime:
         self.is_loaded = False
 
     @property
+    def registry_outage(self) -> Outage | None:
+        gates = (self._deployment.schemas, self._catalogue.schemas if self._catalogue else None)
+        return next((gate.outage for gate in gates if gate and gate.outage), None)
+
+    @property
     def waiting_for(self) -> str | None:
+        if outage := self.registry_outage:
+            return f"a schema ({outage.cause})"
         if not self.is_loaded:
             return "the model to load"
         if self.assignment is None or self.assignment.revoked.is_set():

@@ -24,6 +24,7 @@ from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.metrics import Metrics, ShardMetrics, Totals, WorkerState
 from trailcast.state.store import DamagedStateError
 from trailcast.streams.kafka.client.errors import describe, explain_refusal, recent_trouble
+from trailcast.streams.kafka.registry.gate import Outage
 from trailcast.streams.kafka.runtime.task import Task
 
 log = logging.getLogger(__name__)
@@ -76,7 +77,9 @@ class Worker:
     def status(self) -> WorkerState:
         if self._stop.is_set():
             return "stopping"
-        if self._silence > self.settings.worker.stall_seconds:
+        # The wait for a schema is no part of the silence that ends the worker, since a restart would not shorten it.
+        outage = self.registry_outage
+        if max(self._silence, outage.seconds if outage else 0) > self.settings.worker.stall_seconds:
             return "stalled"
         if self._app is None:
             return "starting"
@@ -89,8 +92,13 @@ class Worker:
         return self._runtime.waiting_for if self._runtime else "the model to load"
 
     @property
+    def registry_outage(self) -> Outage | None:
+        return self._runtime.registry_outage if self._runtime else None
+
+    @property
     def stall_cause(self) -> str:
-        causes = "; ".join(filter(None, (recent_trouble(), self._last_failure)))
+        outage = self.registry_outage
+        causes = "; ".join(filter(None, (outage.cause if outage else "", recent_trouble(), self._last_failure)))
         return causes or f"Kafka at {self.settings.kafka.broker} does not answer"
 
     def owners(self) -> dict[int, str]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from trailcast.cli.options import broker_option, config_option
+from trailcast.cli.options import broker_option, config_option, schema_registry_option
 from trailcast.evaluation.collapse import collapse_warning
 
 if TYPE_CHECKING:
@@ -21,12 +21,19 @@ _INTERNAL = ("page_type", "view", "sequence", "content_key")
 @click.command()
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
 @broker_option
+@schema_registry_option
 @click.option("--topic", metavar="NAME", help="The topic to read, if not the input topics.")
 @click.option("-n", "--limit", type=click.IntRange(min=1), default=20, metavar="N", help="Read N records of each.")
 @click.option("--json", "as_json", is_flag=True, help="Print every field, as JSON Lines.")
 @config_option
 def inspect(
-    files: tuple[Path, ...], broker: str | None, topic: str | None, limit: int, as_json: bool, config: Path | None
+    files: tuple[Path, ...],
+    broker: str | None,
+    schema_registry: str | None,
+    topic: str | None,
+    limit: int,
+    as_json: bool,
+    config: Path | None,
 ) -> None:
     """Show how the first records of files or topics would be read. Nothing is changed."""
     if bool(files) == bool(broker or topic):
@@ -37,7 +44,7 @@ def inspect(
     from trailcast.config import load_settings
     from trailcast.streams.samples import file_samples, topic_samples
 
-    settings = load_settings(config, kafka={"broker": broker, "inputs": topic})
+    settings = load_settings(config, kafka={"broker": broker, "inputs": topic, "schema_registry": schema_registry})
     sources = {str(path): file_samples(path, settings) for path in files}
     for name, samples in (sources or {name: topic_samples(name, settings) for name in settings.kafka.inputs}).items():
         outcomes = list(_outcomes(islice(samples, limit), settings.input.all_behaviours))

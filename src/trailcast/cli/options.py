@@ -14,6 +14,9 @@ catalogue_option = click.option(
     "--catalogue", type=click.Path(path_type=Path), metavar="FILE", help="The site's items, and which are available."
 )
 broker_option = click.option("--broker", metavar="HOST:PORT", help="The Kafka cluster.")
+schema_registry_option = click.option(
+    "--schema-registry", metavar="URL", help="The schema registry, for topics of Avro or Protobuf."
+)
 port_option = click.option("--port", type=int, help="The port for the dashboard, the API and the probes.")
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from trailcast.cli.options import FOLDER, broker_option, config_option, port_option
+from trailcast.cli.options import FOLDER, broker_option, config_option, port_option, schema_registry_option
 
 if TYPE_CHECKING:
     from trailcast.agents.worker import Worker
@@ -26,11 +26,19 @@ _EXIT_SECONDS = 3
 
 @click.command()
 @broker_option
+@schema_registry_option
 @click.option("--state", type=FOLDER, required=True, help="A folder of this worker's own, for its copy of the state.")
 @port_option
 @click.option("--start-from", metavar="TIME", help="Where a new deployment starts: ISO 8601, or since the epoch.")
 @config_option
-def worker(broker: str | None, state: Path, port: int | None, start_from: str | None, config: Path | None) -> None:
+def worker(
+    broker: str | None,
+    schema_registry: str | None,
+    state: Path,
+    port: int | None,
+    start_from: str | None,
+    config: Path | None,
+) -> None:
     """Run one worker on Kafka. Start more to scale out."""
     for number in _STOP_SIGNALS:  # there is nothing to commit yet, and a compile cannot be interrupted
         signal.signal(number, lambda *_: os._exit(0))
@@ -40,7 +48,8 @@ def worker(broker: str | None, state: Path, port: int | None, start_from: str | 
     from trailcast.config import load_settings
     from trailcast.streams.kafka.admin.topics import ensure_topics
 
-    settings = load_settings(config, kafka={"broker": broker}, http={"port": port}, worker={"start_from": start_from})
+    kafka = {"broker": broker, "schema_registry": schema_registry}
+    settings = load_settings(config, kafka=kafka, http={"port": port}, worker={"start_from": start_from})
     log_as_json(settings.worker.log_level)
     with exiting_despite_stuck_threads(), StateFolder(state) as folder:
         asyncio.run(_serve(Worker(settings, ensure_topics(settings.kafka), folder)))

@@ -1,7 +1,9 @@
 """`[kafka]`: the cluster, and the names that trailcast uses on it."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import SplitResult, urlsplit
 
 from pydantic import BeforeValidator, Field, HttpUrl, SecretStr, StringConstraints, field_validator, model_validator
 from pydantic_settings import NoDecode
@@ -10,6 +12,7 @@ from trailcast.config.section import Section
 
 TopicName = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 CommaSeparated = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
+_REGISTRY_URL = re.compile(r"https?://([^/?#@\[\]\s]+@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[^?#@\s]*)?", re.ASCII)
 
 
 class KafkaSettings(Section):
@@ -64,10 +67,38 @@ class KafkaSettings(Section):
     """Its private key, unless that is in `cert_file`."""
     key_password: SecretStr | None = None
     """The password of that key, if it is encrypted."""
+    schema_registry: SecretStr | None = None
+    """The URL of a Confluent-compatible [schema registry](schema-registry.md), or several separated by commas."""
+    schema_registry_username: str | None = None
+    """The user or API key for the registry's basic authentication. The URL may hold `user:password@` instead."""
+    schema_registry_password: SecretStr | None = None
+    """Its password or secret. Prefer `TRAILCAST_KAFKA_SCHEMA_REGISTRY_PASSWORD` to a file."""
+    schema_registry_token: SecretStr | None = None
+    """A fixed bearer token for the registry."""
+    schema_registry_oauth: bool = False
+    """Whether to send the registry the OAuth tokens that the brokers get."""
+    schema_registry_cluster: str = ""
+    """The registry's logical cluster, which Confluent Cloud needs beside a token."""
+    schema_registry_ca_file: Path | None = None
+    """The authorities that may sign the registry's certificate, as PEM. By default, the system's."""
+    schema_registry_cert_file: Path | None = None
+    """The client's certificate, as PEM, for a registry that asks for one."""
+    schema_registry_key_file: Path | None = None
+    """Its private key, unless that is in `schema_registry_cert_file`."""
+    schema_registry_key_password: SecretStr | None = None
+    """The password of that key, if it is encrypted."""
+    stop_without_schema_registry: bool = True
+    """Whether a worker that has no registry exits at 100 Avro or Protobuf records in a row, rather than reject them."""
 
     @property
     def servers(self) -> list[str]:
         return [server.strip() for server in self.broker.split(",")]
+
+    @property
+    def registry_urls(self) -> list[SplitResult]:
+        """The schema registry's URLs, which may hold a password."""
+        urls = self.schema_registry.get_secret_value().split(",") if self.schema_registry else []
+        return [urlsplit(url.strip()) for url in urls]
 
     @property
     def site_topics(self) -> tuple[str, ...]:
@@ -94,6 +125,13 @@ class KafkaSettings(Section):
             if not (host and port.isdecimal() and 0 < int(port) < 65536) or "/" in host or "@" in host:
                 raise ValueError("expected HOST:PORT, or several separated by commas")
         return broker
+
+    @field_validator("schema_registry")
+    @classmethod
+    def _web_addresses(cls, urls: SecretStr | None) -> SecretStr | None:
+        if urls and not all(_REGISTRY_URL.fullmatch(url.strip()) for url in urls.get_secret_value().split(",")):
+            raise ValueError("expected http(s)://HOST:PORT, or several separated by commas; percent-encode a password")
+        return urls
 
     @field_validator("inputs")
     @classmethod
@@ -134,4 +172,21 @@ class KafkaSettings(Section):
             )
         if url and url.scheme != "https" and url.host not in ("localhost", "127.0.0.1", "[::1]"):
             raise ValueError("oauth_token_url must be https, or the secret would travel in the clear")
+        return self
+
+    @model_validator(mode="after")
+    def _registry_login_is_consistent(self) -> Self:
+        urls, user = self.registry_urls, self.schema_registry_username
+        in_url = any(url.username for url in urls)
+        if sum(map(bool, (in_url, user, self.schema_registry_token, self.schema_registry_oauth))) > 1:
+            raise ValueError("give the schema registry one login: in its URL, a username, a token or OAuth")
+        if bool(user) != bool(self.schema_registry_password):
+            raise ValueError("schema_registry_username and schema_registry_password need each other")
+        if self.schema_registry_oauth and not self.uses_oauth:
+            raise ValueError("schema_registry_oauth needs sasl_mechanism OAUTHBEARER and its oauth settings")
+        has_tls_files = self.schema_registry_ca_file or self.schema_registry_cert_file
+        if has_tls_files and any(url.scheme != "https" for url in urls):
+            raise ValueError("schema_registry_ca_file and schema_registry_cert_file need an https schema_registry")
+        if (self.schema_registry_key_file or self.schema_registry_key_password) and not self.schema_registry_cert_file:
+            raise ValueError("the schema registry's key needs schema_registry_cert_file")
         return self

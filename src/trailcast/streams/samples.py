@@ -49,13 +49,16 @@ def topic_samples(topic: str, settings: Settings) -> Iterator[Sample]:
 
     from trailcast.streams.kafka.admin.connection import explained
     from trailcast.streams.kafka.admin.topics import count_partitions
+    from trailcast.streams.kafka.registry.cache import SchemaCache
     from trailcast.streams.kafka.tailing import committed_reader, records_up_to_end
 
     if not (partitions := count_partitions(settings.kafka, topic)):
         raise TrailcastError(f"there is no topic {topic} at {settings.kafka.broker}")
     decoder = Decoder(settings.input)
+    schemas = SchemaCache(settings.kafka) if settings.kafka.schema_registry else None
     with explained(settings.kafka), committed_reader(settings.kafka) as consumer:
         consumer.assign([TopicPartition(topic, partition) for partition in range(partitions)])
         for record in chain.from_iterable(records_up_to_end(consumer)):
             origin = KafkaOrigin(topic, [record.partition], [record.offset], [record.timestamp])
-            yield Sample(f"{record.partition}@{record.offset}", decoder.decode([record.value], origin))
+            values, rejects = schemas.read_now(record.value, record.headers) if schemas else ([record.value], {})
+            yield Sample(f"{record.partition}@{record.offset}", decoder.decode(values, origin, rejects))

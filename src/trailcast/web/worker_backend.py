@@ -16,7 +16,7 @@ class WorkerBackend:
 
     @property
     def waiting_for(self) -> str | None:
-        is_stalled = self._worker.status == "stalled"
+        is_stalled = self._worker.status == "stalled" and not self._worker.registry_outage
         stall = f"Kafka, as this worker is making no progress ({self._worker.stall_cause})"
         return stall if is_stalled else self._worker.waiting_for
 

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,13 +14,14 @@ from confluent_kafka import Message
 from kafka import TopicPartition
 
 from trailcast.config import Settings
-from trailcast.ingest.catalogue import CatalogueCleaner
+from trailcast.ingest.catalogue import CatalogueCleaner, CleanRows
 from trailcast.models.catalogue import Catalogue
 from trailcast.schemas.catalogue import CATALOGUE_SCHEMA
 from trailcast.streams.kafka.client.cluster import EARLIEST, LATEST, Cluster
 from trailcast.streams.kafka.client.errors import passing_failure
 from trailcast.streams.kafka.client.reader import Reader
-from trailcast.streams.kafka.client.records import records_of
+from trailcast.streams.kafka.client.records import FetchedRecords, records_of
+from trailcast.streams.kafka.registry.gate import schema_gate
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +46,8 @@ class CatalogueFollower:
         self._topic, self._catalogue = topic, catalogue
         self._cluster = Cluster(settings.kafka, [topic])
         self._reader, self._cleaner = Reader(self._cluster), CatalogueCleaner(settings.input)
+        # A stock of 0 means sold out, so a Protobuf zero is kept here.
+        self.schemas = schema_gate(settings.kafka, keeps_zeros=True, reads_keys=True)
         self._times: dict[TopicPartition, int] = {}
         """The latest time in each partition that is being read."""
         self._faults = _FaultLog(topic)
@@ -95,19 +99,32 @@ class CatalogueFollower:
         if time.monotonic() - self._refreshed_at > _REFRESH_SECONDS:
             await self._look_for_changes()
         self._faults.report_unlogged()
-        await self._reader.fill(0 if self._reader.ready else 1)
-        runs = {each: run for each in self._reader.ready if (run := self._reader.take(each, _RECORDS_AT_ONCE))}
+        reader, held = self._reader, self.schemas.held if self.schemas else set()
+        await reader.fill(0 if set(reader.ready) - held else _PAUSE_SECONDS if held else 1, held)
+        if self.schemas:
+            self.schemas.collect()
+        take = partial(self.schemas.take, reader) if self.schemas else reader.take
+        runs = {each: run for each in reader.ready if (run := take(each, _RECORDS_AT_ONCE))}
         return await asyncio.to_thread(lambda: [self._clean(*each) for each in runs.items()]) if runs else []
 
     def _clean(self, partition: TopicPartition, messages: list[Message]) -> pa.RecordBatch:
         records = records_of([messages])
-        rows, faults = self._cleaner.clean_json(records.values.to_pylist(), records.keys.to_pylist())
+        rows, faults = self._clean_rows(messages, records)
         for row, fault in faults.items():
             self._faults.note(partition.partition, int(records.offsets[row]), fault)
         # Within a partition the offsets decide, so its times are not allowed to go back.
         times = np.maximum.accumulate(np.maximum(records.times, self._times[partition]))
         self._times[partition] = int(times[-1])
         return pa.record_batch([*rows.columns, pa.array(np.delete(times, list(faults)))], schema=_TIMED_ROWS)
+
+    def _clean_rows(self, messages: list[Message], records: FetchedRecords) -> CleanRows:
+        if self.schemas is None:
+            return self._cleaner.clean_json(records.values.to_pylist(), records.keys.to_pylist())
+        values, rejects = self.schemas.values_of(messages)
+        # None would be taken for a tombstone, and so for an item that is gone.
+        values = [b"" if row in rejects else value for row, value in enumerate(values)]
+        rows, faults = self._cleaner.clean_json(values, self.schemas.keys_of(messages).values)
+        return CleanRows(rows, faults | {row: reject.reason for row, reject in rejects.items()})
 
     async def _look_for_changes(self) -> None:
         """Begin to read any new partitions, and notice a topic that was recreated. It waits while there is none."""

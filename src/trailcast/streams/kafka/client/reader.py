@@ -156,6 +156,10 @@ class Reader:
             if not self.is_ready(partition):
                 raise failure
 
+    def peek(self, partition: TopicPartition, limit: int) -> list[Message]:
+        """Return the records that `take` would, but leave them in place."""
+        return self._cursors[partition].messages[:limit]
+
     def take(self, partition: TopicPartition, limit: int) -> list[Message]:
         """Take up to `limit` records. There may be none, if the fetch held only transaction markers."""
         cursor = self._cursors[partition] = self._cursors.pop(partition)  # to the back of the queue

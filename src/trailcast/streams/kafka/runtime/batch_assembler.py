@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,7 @@ from trailcast.streams.kafka.client.errors import passing_failure
 from trailcast.streams.kafka.client.reader import OutOfRangeError, Reader
 from trailcast.streams.kafka.client.records import FetchedRecords, records_of
 from trailcast.streams.kafka.client.writer import Writer
+from trailcast.streams.kafka.registry.missing import MissingRegistryWatch
 from trailcast.streams.kafka.repartition import inbox
 from trailcast.streams.kafka.repartition.router import is_keyed_by_visitor, only
 from trailcast.streams.kafka.repartition.watermarks import IdleCheck
@@ -46,6 +47,7 @@ class BatchAssembler:
         self.has_backlog = False
         """Whether the last `take` left input that can be read at once."""
         self._source_count = 0
+        self._schemas, self._registry_watch = deployment.schemas, MissingRegistryWatch(self._settings.kafka)
         self._erasures: list[tuple[int, list[str]]] = []
         self._needs_idle_check = asyncio.Event()
 
@@ -75,6 +77,8 @@ class BatchAssembler:
                 return False
             await self._shard_input_of(loss.partition).go_on_after(loss)
             return True
+        if self._schemas:
+            self._schemas.collect()
         self._move_frontiers()
         return False
 
@@ -113,7 +117,7 @@ class BatchAssembler:
                 room -= len(run)
                 by_topic[partition.topic].append(run)
         for topic, runs in by_topic.items():
-            yield self._events_to_predict(topic, records_of(runs))
+            yield self._events_to_predict(topic, runs)
         self._move_frontiers()
         self.has_backlog = any(shard_input.has_backlog for shard_input in self.inputs.values())
 
@@ -164,9 +168,10 @@ class BatchAssembler:
         if parts:
             yield in_sequence(pa.concat_batches(parts)), np.repeat(shards, list(map(len, parts)))
 
-    def _events_to_predict(self, topic: str, records: FetchedRecords) -> tuple[Events, Ints]:
+    def _events_to_predict(self, topic: str, runs: list[list[Message]]) -> tuple[Events, Ints]:
         """Decode a topic's records, and forward those that cannot be predicted at once by the shard that read them."""
-        events = self._decode(topic, records)
+        records = records_of(runs)
+        events = self._decode(topic, records, chain.from_iterable(runs))
         rows, times = events["record"].to_numpy(), events["timestamp"].to_numpy()
         events = events.append_column(inbox.ARRIVED, pa.array(records.times[rows]))
         partitions = records.partitions[rows]
@@ -185,9 +190,14 @@ class BatchAssembler:
                 shard_input.forward(source, only(events[run], chosen), in_order[run][chosen])
         return (in_sequence(events), shards) if all_stay else (in_sequence(events.filter(stays)), shards[stays])
 
-    def _decode(self, topic: str, records: FetchedRecords) -> Events:
+    def _decode(self, topic: str, records: FetchedRecords, messages: Iterable[Message]) -> Events:
         origin = KafkaOrigin(topic, records.partitions, records.offsets, records.times)
-        decoded = self._decoder.decode(records.values, origin)
+        if self._schemas:
+            values, rejects = self._schemas.values_of(list(messages))
+            decoded = self._decoder.decode(values, origin, rejects)
+        else:
+            decoded = self._decoder.decode(records.values, origin)
+            self._registry_watch.see(origin, decoded)
         self._writer.send(self._names.rejected, {min(self.inputs): [(None, value) for value in decoded.rejected]})
         totals.add_left_out(self.totals, records.partitions % self._deployment.shards, decoded)
         return decoded.events

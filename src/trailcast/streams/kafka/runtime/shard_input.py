@@ -17,6 +17,7 @@ from trailcast.streams.kafka.client.cluster import EARLIEST, LATEST, Cluster
 from trailcast.streams.kafka.client.reader import OutOfRangeError, Reader
 from trailcast.streams.kafka.client.records import offset_of, rows_of
 from trailcast.streams.kafka.client.writer import Writer
+from trailcast.streams.kafka.registry.gate import SchemaGate
 from trailcast.streams.kafka.repartition import inbox
 from trailcast.streams.kafka.repartition.merge import TimeMerge
 from trailcast.streams.kafka.repartition.router import Router
@@ -36,6 +37,8 @@ class Deployment:
     shards: int
     cluster: Cluster
     checkpoints: Mapping[int, ShardCheckpoint]
+    schemas: SchemaGate | None = None
+    """None if there is no schema registry."""
 
     @property
     def sources(self) -> list[TopicPartition]:
@@ -140,13 +143,20 @@ class ShardInput:
         return sum(map(self._reader.lag, (self._inbox, *self._own_sources)))
 
     def may_read(self, partition: TopicPartition) -> bool:
-        """Return False for a source that is too far ahead. The slowest is never paused, so the merges move on."""
+        """Return False for a source that is too far ahead, or that waits for a schema.
+
+        The slowest is never paused for the others' sake, so the merges move on.
+        """
+        if (schemas := self._deployment.schemas) and partition in schemas.held:
+            return False
         if not self.is_waiting or partition == self._inbox or self._own_sources[partition].watermark <= self._frontier:
             return True
         return self.router.unmerged(self._all_sources[partition]) < _EVENTS_AHEAD / len(self._all_sources)
 
     def take_source(self, source: TopicPartition, limit: int) -> list[Message]:
-        messages, progress = self._reader.take(source, limit), self._own_sources[source]
+        """Take up to `limit` records, but none from the first whose schema has yet to be fetched."""
+        schemas, progress = self._deployment.schemas, self._own_sources[source]
+        messages = schemas.take(self._reader, source, limit) if schemas else self._reader.take(source, limit)
         progress.offset, progress.epoch = self._reader.offset(source), self._reader.epoch(source)
         return messages
 
