@@ -12,13 +12,14 @@ from typing import Any
 import click
 import psutil
 
-from benchmarks import accuracy, interfaces, items, latency, scale_out, state, throughput
+from benchmarks import accuracy, encodings, interfaces, items, latency, scale_out, state, throughput
 from benchmarks.bench import Bench
 from benchmarks.processes import ROOT, BenchmarkError
 from benchmarks.workloads import PUBLIC_EVENTS, SIMULATED
 
 PARTS = {
     "throughput": throughput.run,
+    "encodings": encodings.run,
     "latency": latency.run,
     "quiet": latency.run_quiet_topics,
     "replay": interfaces.run_replay,

@@ -4,7 +4,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -31,6 +31,8 @@ class Bench:
     workload_names: tuple[str, ...]
     engine_names: tuple[str, ...]
     prefixes: int | None = None
+    settings: dict[str, str] = field(default_factory=dict)
+    """Further variables for the workers of new deployments."""
 
     @cached_property
     def broker(self) -> Broker:
@@ -63,6 +65,14 @@ class Bench:
         return out / "predictions.jsonl"
 
     @contextmanager
+    def setting(self, variables: dict[str, str]) -> Iterator[None]:
+        self.settings = variables
+        try:
+            yield
+        finally:
+            self.settings = {}
+
+    @contextmanager
     def deployment(self, partitions: int = DEFAULT_SHARDS) -> Iterator["Deployment"]:
         deployment = Deployment(self, partitions)
         try:
@@ -86,7 +96,7 @@ class Deployment:
             "TRAILCAST_KAFKA_BROKER": self.cluster.address,
             "TRAILCAST_KAFKA_PREFIX": self.name,
             "TRAILCAST_KAFKA_INPUTS": self.source,
-        }
+        } | bench.settings
         for topic in (self.source, self.sink):
             self.cluster.create(topic, partitions)
 

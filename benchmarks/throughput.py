@@ -58,7 +58,7 @@ def _rows(bench: Bench, name: str) -> Iterator[list[object]]:
     shares = {engine: _share_of(workload, engine, bench) for engine in engines}
     for _ in range(bench.repeats):  # in turns, so that a slow minute does not fall on one engine
         for engine in engines:
-            runs[engine].append(_measure(bench, engine, shares[engine], output_bytes))
+            runs[engine].append(measure(bench, engine, shares[engine], output_bytes))
     ours = runs.get(ENGINES["trailcast"])
     for engine, costs in runs.items():
         lead = f"{median(cost.cpu for cost in costs) / median(cost.cpu for cost in ours):.2f}×" if ours else ""
@@ -72,7 +72,7 @@ def _share_of(workload: Workload, engine: Engine, bench: Bench) -> Workload:
     return Workload(workload.name, workload.records.slice(0, bench.scaled(engine.most_events)))
 
 
-def _measure(bench: Bench, engine: Engine, workload: Workload, output_bytes: int) -> Cost:
+def measure(bench: Bench, engine: Engine, workload: Workload, output_bytes: int = 0) -> Cost:
     """The cost of one event. The clock starts when a running engine, warmed by the first events, is shown the rest.
 
     Wall time ends with the last prediction, and CPU time with the commit that follows it.
