@@ -5,7 +5,7 @@ import pytest
 from trailcast.config import Settings
 from trailcast.streams.local import LocalRun
 
-pytest_plugins = ["tests.kafka_support"]
+pytest_plugins = ["tests.kafka_support", "tests.registry_support"]
 
 
 @pytest.fixture
