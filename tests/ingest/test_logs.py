@@ -5,6 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from tests.input_support import BROWSER, CRAWLER, NOON, as_bytes, column, decode, event_of, log_line, read
+from trailcast.errors import TrailcastError
 
 CLIENT = "203.0.113.9"
 IIS_FIELDS = (
@@ -81,6 +82,16 @@ def test_a_w3c_file_is_read_by_its_latest_fields(tmp_path):
         log_line() + b' "198.51.100.1"',
         caddy(peer="172.18.0.1", headers={"X-Forwarded-For": CLIENT}),
         iis("10.0.0.2") + f" {CLIENT},+10.0.0.3",
+        log_line(client=f"10.0.0.1 ({CLIENT}, 10.0.0.3)"),
+        log_line(client=f"{CLIENT} (-)"),
+        log_line(client=f"{CLIENT} - [{CLIENT}]"),
+        log_line(client=f"{CLIENT} -"),
+        log_line(client=f"_ {CLIENT}"),
+        log_line(client=f"198.51.100.7:443 {CLIENT}"),
+        log_line(client="10.0.0.2") + f' 198.51.100.7:443 host=198.51.100.8 "{CLIENT}"'.encode(),
+        log_line().replace(b" 512 ", b" 512 0.003 "),
+        log_line().replace(b' 512 "-"', b' 512 "-" "https://a.example/"'),
+        log_line().replace(b" 200 512 ", b' "200" "512" '),
     ],
 )
 def test_the_client_is_found_whatever_stands_around_it(line):
@@ -98,6 +109,44 @@ def test_a_forwarded_address_from_a_public_proxy_counts_once_it_is_mapped():
     assert event_of(line, fields={"ip": "x-forwarded-for"})["visitor"] == visitor(log_line()) != visitor(line)
 
 
+@pytest.mark.parametrize("host", [b"a.example", b'"a.example"'])
+def test_the_host_may_stand_before_the_request(host):
+    assert event_of(log_line("GET /a HTTP/1.1").replace(b"] ", b"] " + host + b" "))["action"] == "a.example/a"
+
+
+@pytest.mark.parametrize(
+    ("fields", "login"), [(b"- Ann Lee", "Ann Lee"), (b"- - ann", "ann"), (b"- a.example -", None)]
+)
+def test_a_login_may_have_spaces(fields, login):
+    assert event_of(log_line().replace(b"- -", fields))["user_id"] == login
+
+
+def cloudfront_table(path, date="2026-03-04", time="12:00:00", delimiter="\t"):
+    names = "date time edge bytes c-ip cs-method cs(Host) cs-uri-stem sc-status referrer cs(User-Agent) cs-uri-query"
+    path.write_text("\n".join(map(delimiter.join, [names.split(), [date, time, *cloudfront().split("\t")[2:12]]])))
+    return path
+
+
+@pytest.mark.parametrize("spelling", [{}, {"delimiter": ", "}, {"date": "04.03.2026"}, {"date": "4 Mar 2026"}])
+def test_a_w3c_log_that_a_spreadsheet_saved(tmp_path, spelling):
+    result = read(cloudfront_table(tmp_path / "a", **spelling), timezone="Asia/Tokyo")
+    assert (column(result, "timestamp"), result.rejected) == ([NOON], [])
+
+
+def test_the_advice_on_a_w3c_log_s_dates_works(tmp_path):
+    path = cloudfront_table(tmp_path / "a", date="04/03/2026")
+    with pytest.raises(TrailcastError, match='"%d/%m/%Y %H:%M:%S%z"'):
+        read(path)
+    assert column(read(path, time_format="%d/%m/%Y %H:%M:%S%z"), "timestamp") == [NOON]
+
+
+@pytest.mark.parametrize(("date", "time"), [("46085", "12:00:00"), ("2026-03-04", "0.5")])
+def test_a_date_or_a_time_of_day_that_is_a_spreadsheet_s_number_is_refused(date, time):
+    fields = {"user_id": "id", "action": "page", "date": "day", "timestamp": "time"}
+    (rejected,) = decode({"id": 1, "page": "a", "day": date, "time": time}, fields=fields).rejected
+    assert "spreadsheet's number" in rejected["reason"]
+
+
 def test_a_common_log_may_have_further_fields():
     assert event_of(b'::1 - - [04/Mar/2026:12:00:00 +0000] "GET /a HTTP/1.1" 200 5 0.003')["action"] == "/a"
 
@@ -110,6 +159,10 @@ def test_a_common_log_may_have_further_fields():
             "data_call",
             "/api/stock?sku=8 /_next/data/k9/a.json /graphql /wp-admin/admin-ajax.php /?wc-ajax=x /a?_data=r",
         ),
+        ("asset", "/wp-admin/load-styles.php?c=1 /wpm@a1/pixel/sandbox/ /@vite/client /apple-app-site-association"),
+        ("data_call", "/__manifest?p=/a /_app/remote/a/b /_serverFn/a /search/suggest?q=a /cart?sections=a"),
+        ("data_call", "/v1/graphql /shop/ajax/stock /blog/wp-json/wp/v2/posts"),
+        (None, "/docs/graphql /learn/graphql/queries /tags/ajax /docs/ajax/forms"),
         ("prefetch", "/pricing?_rsc=1a2b3 /blog?page=2&_rsc=1"),
         (None, "/api/reference.html /docs/api/keys /wiki/File:Harbour.jpg /tagged/node.js /notes.txt /rapid"),
     ],

@@ -89,6 +89,30 @@ def test_only_an_id_that_lasts_is_the_device_s(record, device, user):
     assert (event_of(record)["anonymous_id"], event_of(record)["user_id"]) == (device, user)
 
 
+@pytest.mark.parametrize(
+    "record",
+    [
+        mixpanel("mp_page_view", **{"$current_url": None, "mp_page": URL}),
+        mixpanel("Page View", **{"$current_url": None, "url": URL}),
+        posthog(**{"$time": NOON / 1000, "time": "5 min"}) | {"timestamp": None},
+        amplitude()
+        | {"event_properties": {"[Amplitude] Page Domain": "shop.example", "[Amplitude] Page Path": "/product/1"}},
+        native(action=None, url=URL, payload={"size": 9}),
+        native(action=None, url=URL, event_type="load", device_id="d1"),
+    ],
+)
+def test_other_shapes_of_a_page_view(record):
+    assert (event_of(record)["action"], event_of(record)["timestamp"]) == (PAGE, NOON)
+
+
+@pytest.mark.parametrize("null", ["\\N", "NULL"])
+def test_a_warehouse_s_word_for_an_empty_cell_is_no_name(tmp_path, null):
+    screens = [f"unstruct_event_{MOBILE}_screen_view_{version}" for version in (1, 2)]
+    page = snowplow(se_action=null, event_name="page_view") | dict.fromkeys(screens, null)
+    screen = page | {"event_name": "screen_view", screens[1]: {"name": "Home"}}
+    assert column(read(write_csv(tmp_path / "a", [page, screen])), "action") == [PAGE, "Home"]
+
+
 def test_a_table_that_only_has_an_event_type_is_not_taken_for_amplitude_s():
     assert decode({"user_id": 1, "event_type": "view", "event_time": NOON}).rejects == {"missing_action": 1}
 
@@ -98,6 +122,8 @@ def test_a_table_that_only_has_an_event_type_is_not_taken_for_amplitude_s():
     [
         segment("screen", properties={"name": "Home"}),
         segment("screen", event="Home"),
+        mixpanel("Screen Viewed", screen="Home"),
+        amplitude("Screen Viewed", **{"Screen Name": "Home"}),
         posthog("$screen", **{"$screen_name": "Home"}),
         amplitude("[Amplitude] Screen Viewed", **{"[Amplitude] Screen Name": "Home"}),
         ga4("screen_view", event_params=[parameter("firebase_screen_class", "Main"), parameter("screen_name", "Home")]),
@@ -151,6 +177,7 @@ def test_a_server_s_purchase_is_kept_and_a_scraper_s_page_is_not(agent):
         *("Email Bounced", "Video Ad Playing", "Video Playback Buffer Started", "ping_event", "percent_progress_event"),
         *("$feature_flag_called", "$web_vitals", "$pageleave", "$set", "$$heatmap", "$mp_click", "session_end", "LCP"),
         *("[Amplitude] Element Clicked", "app_clear_data", "notification_receive", "firebase_campaign"),
+        "survey shown",
     ],
 )
 def test_what_no_visitor_chose_is_no_step(name):

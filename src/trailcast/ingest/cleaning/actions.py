@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from trailcast.config.input import STANDARD_BEHAVIOURS, InputSettings
-from trailcast.ingest.cleaning.fields import Fields
+from trailcast.ingest.cleaning.fields import EMPTY, NULLS, Fields
 from trailcast.ingest.cleaning.items import Reading, read_items
 from trailcast.ingest.cleaning.meanings import Meanings, Role
 from trailcast.ingest.cleaning.page_requests import drop_what_is_no_page
@@ -49,13 +49,14 @@ class ActionReader:
         self._keeps_queries = rules_read_queries(settings)
 
     def read(self, fields: Fields) -> dict[str, Any]:
-        named = composed(fields.text("action", limit=MAX_NAME_BYTES, strict=not fields.format.free_form))
+        is_tracked = fields.format.free_form
+        named = composed(fields.text("action", NULLS if is_tracked else EMPTY, MAX_NAME_BYTES, strict=not is_tracked))
         behaviour = np.zeros(fields.rows, np.uint8)
         evidence = fields.says("navigation", False)
         if "event" in fields.format.fields:
             own = composed(fields.text("own_action", limit=MAX_NAME_BYTES, strict=False))
             has_own_action = ~is_missing(own, fields.rows)
-            event = composed(fields.text("event", limit=MAX_NAME_BYTES))
+            event = composed(fields.text("event", NULLS, MAX_NAME_BYTES))
             meanings = Distinct(pa.nulls(fields.rows, pa.string()) if event is None else event, self._meaning_of)
             role = meanings.numbers(np.uint8, lambda meaning: meaning.role)
             behaviour = meanings.numbers(np.uint8, lambda meaning: meaning.behaviour)

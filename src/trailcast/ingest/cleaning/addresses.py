@@ -15,7 +15,9 @@ _INTERNAL = tuple(
     map(ip_network, "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 127.0.0.0/8 169.254.0.0/16 100.64.0.0/10".split())  # noqa: SIM905
 ) + tuple(map(ip_network, ("::1/128", "fc00::/7", "fe80::/10")))
 _WITH_PORT = re.compile(r"\[(.*)\](?::\d+)?|([\d.]+):\d+")
-_BETWEEN_HOPS = re.compile(r'[\s,;"]+|for=', re.IGNORECASE)
+_BETWEEN_HOPS = re.compile(r'[\s,;"()]+|for=', re.IGNORECASE)
+_SERVER = re.compile(r"(?:\]|\.\d+):(?:80|443|8080|8443)$")
+"""No client connects from these ports, so such an address is a virtual host's or an upstream server's."""
 _FORWARDED = "\t"
 
 
@@ -46,10 +48,15 @@ def parsed_address(text: str) -> IPv4Address | IPv6Address | None:
 def _client_of(route: str | None) -> str | None:
     """The first public address is the client's. So forwarded ones count only behind a proxy of the site's own."""
     peer, _, forwarded = (route or "").partition(_FORWARDED)
-    peers = list(filter(None, map(parsed_address, _BETWEEN_HOPS.split(peer))))
-    hops = {hop: address for hop in _BETWEEN_HOPS.split(forwarded) if (address := parsed_address(hop))}
+    hops = _clients_in(forwarded)
+    peers = [*_clients_in(peer).values()] or [*filter(None, [parsed_address(peer)])]
     public = (each for each in [*peers, *hops.values()] if not any(each in network for network in _INTERNAL))
     # An internal address with a port is that of a server behind the proxy.
     internal = (address for hop, address in hops.items() if not _WITH_PORT.fullmatch(hop))
     client = next(public, None) or next(internal, None) or next(iter(peers), None)
     return str(client) if client else peer or None
+
+
+def _clients_in(hops: str) -> dict[str, IPv4Address | IPv6Address]:
+    addresses = {hop: parsed_address(hop) for hop in _BETWEEN_HOPS.split(hops) if not _SERVER.search(hop)}
+    return {hop: address for hop, address in addresses.items() if address}

@@ -14,6 +14,8 @@ from trailcast.ingest.formats.format import Format, Place
 from trailcast.ingest.verdicts import MAX_ID_BYTES, MAX_NAME_BYTES, Mask, Verdicts
 
 EMPTY = Blanks([])
+NULLS = Blanks(["NULL", "\\N"])
+"""How warehouses write an empty cell. An event or a screen may have any other name."""
 NO_VALUE_WORDS = ("null", "undefined", "NaN", "n/a", "#N/A", "<NA>", "-", "\\N", "(not set)", "[object Object]")
 NO_VALUE = Blanks(NO_VALUE_WORDS)
 _NO_OR_YES = dict.fromkeys(("false", "no", "0", "denied"), False) | dict.fromkeys(("true", "yes", "1", "granted"), True)

@@ -10,13 +10,14 @@ from trailcast.ingest.rejected import quoted
 from trailcast.ingest.verdicts import Reject
 
 _USUAL_NAMES = {
-    "page": "page, page view, page viewed, viewed page, $pageview, $mp_web_page_view, [Amplitude] Page Viewed",
+    "page": """page, page view, page viewed, viewed page, $pageview, $mp_web_page_view, mp_page_view,
+        [Amplitude] Page Viewed""",
     "screen": "screen, screen view, screen viewed, viewed screen, $screen, [Amplitude] Screen Viewed",
     "product": """product viewed, viewed product, product view, view product, view item, item viewed, view, pv,
         product detail viewed""",
     "choice": "product clicked, clicked product, select item, list click, product removed, remove from cart",
     "buy": """order completed, completed order, purchase, in app purchase, ecommerce purchase, transaction,
-        revenue_amount, $ae_iap""",
+        revenue_amount, [Amplitude] Revenue, $ae_iap""",
     "cart": "product added, added product, add to cart, added to cart, add to basket, product added to cart",
     "save": "product added to wishlist, add to wishlist",
     "bookmark": "bookmark, bookmarked, fav",
@@ -38,7 +39,7 @@ _NO_STEP = re.compile(
         | email(markedasspam|deferred|dropped)
         # What was shown, not chosen.
         | (experiment|promotion|promo)view(ed)? | viewpromotion | formvisibility | listitemview | scrollchanged
-        | (expose|obscure)element | ad(impression|query|exposure|unitexposure) | fiamimpression
+        | (expose|obscure)element | ad(impression|query|exposure|unitexposure) | fiamimpression | surveyshown
         # A player's own reports.
         | video(ad(started|playing|completed)|contentplaying|playback(buffer\w+|interrupted)|qualityupdated)
         | (ping|percentprogress|ready|error|buffer(start|end)|qualitychange)event

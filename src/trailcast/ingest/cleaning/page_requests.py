@@ -20,19 +20,23 @@ _ASSET = re.compile(
           )(\.(gz|br))?$
         | ^/( (robots|ads|app-ads|humans)\.txt | sitemap[^/]*\.xml(\.gz)? | (manifest\.json|browserconfig\.xml)
             | (\.well-known|_next/(static|image)|_nuxt|_ipx|_astro|_app/immutable|_vercel|cdn-cgi)(/.*)?
-            | _image | \.netlify/images | (w/)?(load|thumb)\.php )$""",
+            | _image | \.netlify/images | (w/)?(load|thumb)\.php | wp-admin/load-(styles|scripts)\.php
+            | (wpm|web-pixels(-manager)?)@.* | @(vite|fs|id)/.* | apple-app-site-association )$""",
     re.IGNORECASE | re.VERBOSE,
 )
 _ABOUT_A_FILE = re.compile(r"/(wiki/[^/]+|(tagged|tags?|topics?|packages?)/[^/]+\.js)$", re.IGNORECASE)
 """Pages such as `/wiki/File:Harbour.jpg` and `/tagged/node.js`."""
 _DATA = re.compile(
     r"""\.(json|xml|rss|atom|data|rsc|ashx|asmx)$
-        | /(admin-ajax|wp-cron|xmlrpc|api)\.php$ | /(graphql|ajax|xhr|wp-json)(/(?!.*\.html?$)|$)
-        | ^/(api|trpc|rest/v\d+|_next|_server|socket\.io|sockjs(-node)?|signalr|livewire)/(?!.*\.html?$)
-        | ^/(healthz|health-?check|readyz|livez|server-status|nginx_status|cable)$""",
+        | /(admin-ajax|wp-cron|xmlrpc|api)\.php$ | /wp-json(/|$)
+        # Elsewhere these words may be a page's subject, as in /docs/graphql and /tags/ajax.
+        | (^|/v\d+|/api)/(graphql|ajax|xhr)$ | (?<!/docs)/(ajax|xhr)/(?!.*\.html?$)
+        | ^/(api|graphql|trpc|rest/v\d+|socket\.io|sockjs(-node)?|signalr|livewire)/(?!.*\.html?$)
+        | ^/(_next|_server(fn|-islands)?|_actions|_app/remote|_blazor|__manifest|__nuxt_\w+)(/|$)
+        | ^/(search/suggest|healthz|health-?check|readyz|livez|server-status|nginx_status|cable)$""",
     re.IGNORECASE | re.VERBOSE,
 )
-_DATA_QUERY = r"[?&](_data|wc-ajax|rest_route|section_id|doing_wp_cron|ajax)="
+_DATA_QUERY = r"[?&](_data|wc-ajax|rest_route|section_id|sections|doing_wp_cron|ajax)="
 _PREFETCH_QUERY = r"[?&]_rsc(=|&|$)"
 """Next.js fetches each link in view with this, and a log cannot tell that from a click."""
 _PURPOSE = re.compile("prefetch|prerender|preview", re.IGNORECASE)

@@ -7,7 +7,7 @@ _ID = re.compile(
         | [0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}    # a UUID
         | (?=[a-f]*\d)[0-9a-f]{8,}                     # a hash
         | [a-z]{1,4}[-_]?\d{6,}                        # a stock number, unlike a name such as iso-27001 or rtx4090
-        | ([a-z]|id|no|sku|ref|art|item|prod|post|ord|inv)[-_]?\d{4,}
+        | ([a-z]|id|no|sku|ref|art|item|prod(uct)?|post|ord(er)?|inv|user)[-_]?\d{4,}
         | (?=[a-z]*\d+[a-z]+\d)[a-z0-9]{10,}           # a token, in which letters and digits alternate
         | [^@]+@[^@]+\.[a-z]+                          # an email address
         )(?P<extension>\.[a-z]{2,5})?""",

@@ -15,9 +15,12 @@ _TRACKING = re.compile(
 _ITEM = r"id|pid|sku|(products?|prod|item|article|post|page|news|story)[-_]?(id|no)|id_product"
 _ROUTE = r"page|pagename|route|controller|main_page|fuseaction"
 # These choose a page where one script serves many, and mean other things elsewhere.
-_AT_THE_ROOT = r"p|cat|category|cat(egory)?_?id|cpath|id_category|id_cms|option|module|mod|title|section|topic|board"
-_IN_A_SCRIPT = r"view|task|action|act|do|path|r|t|f|showtopic|showforum"
-_NAMES_AN_ITEM = re.compile(rf"({_ITEM}|v)=.+", re.IGNORECASE)
+_AT_THE_ROOT = (
+    r"p|cat|category|cat(egory)?_?id|cpath|id_category|id_cms|option|module|mod|title|section|topic|board"
+    r"|view|product|product_cat|post_type"
+)
+_IN_A_SCRIPT = r"task|action|act|do|path|r|t|f|showtopic|showforum"
+_NAMES_AN_ITEM = re.compile(rf"({_ITEM}|product|v)=.+", re.IGNORECASE)
 _ANYWHERE = re.compile(rf"({_ITEM})=.+|({_ROUTE})=(?!\d+$).+", re.IGNORECASE)
 _ROOT = re.compile(rf"{_ANYWHERE.pattern}|({_AT_THE_ROOT})=.+", re.IGNORECASE)
 _SCRIPT = re.compile(rf"{_ROOT.pattern}|({_IN_A_SCRIPT})=(?!\d{{10}}).+", re.IGNORECASE)  # a time defeats caches

@@ -28,6 +28,7 @@ _EPOCH, _SPREADSHEET_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1899, 12
 _MOST_DAYS = 2_958_465  # a spreadsheet's last day
 _NUMBER = re.compile(r"\d{1,19}([.,]\d+)?|\d\.\d{9,}[eE]\+?\d\d?", re.ASCII)
 _ROUNDED = re.compile(r"\d([.,]\d*)?[eE]\+?\d+")
+_PART_AS_A_NUMBER = re.compile(r"\d{5} \d.*|.* 0[.,]\d+Z?")
 _RESPELLINGS = (
     (re.compile(r"^/Date\((\d+)([+-]\d{4})?\)/$"), r"\1"),  # .NET
     (re.compile(r" ?(?:GMT|UTC)?([+-]\d\d:?\d\d)( \(.*| [\w+-]+( m=\S+)?|\[.*)$"), r" \1"),  # JavaScript, Go and Java
@@ -35,7 +36,7 @@ _RESPELLINGS = (
     (re.compile(r"(?: ?(?:UTC|GMT)| Z|Z\[UTC\])( \d{4})?$"), r" +0000\1"),
 )
 _DATES = ("%Y/%m/%d", "%Y-%m-%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%a, %d %b %Y")
-_CLOCKS = ("%H:%M:%S", "%H:%M:%S.%f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S %z")
+_CLOCKS = ("%H:%M:%S", "%H:%M:%S.%f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S %z", "%H:%M:%S%z")
 _CLEAR_FORMATS = (
     "%d/%b/%Y:%H:%M:%S %z",
     "%a %b %d %Y %H:%M:%S %z",
@@ -93,6 +94,8 @@ def _unreadable(text: str) -> Reject:
         return Reject("wrong_type", "timestamp is neither text nor a number")
     if _ROUNDED.fullmatch(text):
         return Reject("bad_timestamp", f"timestamp {text!r} has lost digits, as in a spreadsheet; export it as text")
+    if _PART_AS_A_NUMBER.fullmatch(text):
+        return Reject("bad_timestamp", "the date or the time of day is a spreadsheet's number; export both as text")
     if formats := _formats_that_fit(text):
         problem = "may have the day or the month first; set input.time_format to " + " or ".join(formats)
     else:

@@ -23,6 +23,8 @@ Times: TypeAlias = NDArray[np.int64]
 _FEW = 32
 _ISO = r"2[01]\d\d-(0[1-9]|1[0-2])-([0-2]\d|3[01])[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?"
 _USUAL_SPELLINGS = (r"^\d{12,13}$", r"^\d{1,11}$", r"^\d{15,17}$", rf"^{_ISO}(Z|[+-]\d\d:\d\d)$", rf"^{_ISO}$")
+_CLOCK = r"^\s*(\d\d?:|0[.,]\d)"
+"""A spreadsheet may write a time of day as a fraction, which by itself would be read as 1970."""
 _DATES_OR_SECONDS = {
     range(25_569, 73_051): ("a spreadsheet's serial date", spellings.SPREADSHEET),
     range(1990_01_01, 2100_01_01): ("a date such as 20260304", "%Y%m%d"),
@@ -44,8 +46,10 @@ class TimeReader:
         dates = fields.optional("date") if name == "timestamp" else None
         for column in fields.columns(name):
             if dates is not None and pa.types.is_string(column.type):
-                is_clock = pc.and_(dates.is_valid(), pc.match_substring_regex(column, r"^\s*\d\d?:"))
-                column = pc.if_else(is_clock, pc.binary_join_element_wise(dates, column, " "), column)
+                is_clock = pc.and_(dates.is_valid(), pc.match_substring_regex(column, _CLOCK))
+                column = pc.if_else(
+                    is_clock, pc.binary_join_element_wise(dates, pc.ascii_ltrim(column, " "), " "), column
+                )
             verdicts = Verdicts(fields.rows)
             np.copyto(times, self._column(column, verdicts), where=missing)
             for row, reject in verdicts.rejects.items():

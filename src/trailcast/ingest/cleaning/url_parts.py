@@ -70,5 +70,5 @@ def _at_path(url: str, path: str) -> str:
     origin, own_path, rest = re.match(_PARTS, url).groups()  # type: ignore[union-attr]
     end = unquote(path).rstrip("/")
     is_same = unquote(own_path).rstrip("/").endswith(end) if end else own_path in ("", "/")
-    is_route = re.search(rf"#!?{re.escape(path)}", rest)
+    is_route = f"#{path}" in rest or f"#!{path}" in rest
     return url if is_same or is_route or not path.startswith("/") else origin + path

@@ -14,9 +14,12 @@ from trailcast.ingest.cleaning.queries import choosing_the_page, names_an_item, 
 HAS_HOST = re.compile(r"^(?:([A-Za-z][\w+.-]*://)|(?://)?[\w-]+(?:\.[\w-]+)+\.?(?::\d+)?/)")
 _NO_HOST = "relative.invalid"
 _FILE_NAME = re.compile(r"/*[^/]+\.(html?|php|aspx?|jsp)/")
-_INDEX = re.compile(r"/(index|default)\.(s?html?|php|aspx?|jsp|cfm)$", re.IGNORECASE)
-_ROUTE = re.compile(r"(?:!/?|/)(?P<path>[^?#&=]*?)(?:\?(?P<query>.*?))?(?:(?:#|%23).*)?")
-"""A fragment that a single-page app routes by, unlike `#section` and a login's `#/token=…`."""
+_INDEX = re.compile(r"/(index|default)\.(s?html?|php|aspx?|jsp|cfm)/?$", re.IGNORECASE)
+_ROUTE = re.compile(r"(?:!/?|/)(?P<path>(?:[^?#&=;]|;[^?#/;]*+)*?)(?:\?(?P<query>.*?))?(?:(?:#|%23).*)?")
+"""A fragment that a single-page app routes by, unlike `#section` and a login's `#/token=…`. Angular's segments
+may have parameters, as in `#/hats;size=9`."""
+_PARAMETERS = re.compile(r";[^/]*|(?<=/)/+")
+"""A segment's parameters, such as `;jsessionid=9`, and any repeated slash."""
 _ROUTE_VALUE = re.compile(r"[\w./:-]{1,80}")
 _PART_OF_A_SITE = re.compile(r"^(www\d?|m|mobile|secure|checkout|pay|cart|account|my)\.(?=.*\.)")
 _WWW = re.compile(r"^www\d?\.(?=[^/]*\.)")
@@ -137,8 +140,8 @@ def _canonical(parts: _Parts, settings: InputSettings, rule: str) -> _Parts:
     fragment = parts.fragment * ("#" in rule)
     if route and route["path"] and not fragment:
         route_query = "&".join(choosing_the_page(route["path"], route["query"] or ""))
-        fragment = parts.fragment[: route.end("path")] + f"?{route_query}" * bool(route_query)
-    return parts._replace(path=re.sub(r";[^/]*|(?<=/)/+", "", parts.path), query="&".join(chosen), fragment=fragment)
+        fragment = _PARAMETERS.sub("", parts.fragment[: route.end("path")]) + f"?{route_query}" * bool(route_query)
+    return parts._replace(path=_PARAMETERS.sub("", parts.path), query="&".join(chosen), fragment=fragment)
 
 
 def _route_of(fragment: str) -> tuple[str, str]:

@@ -22,7 +22,6 @@ NOT_UTF8 = "\x01"
 
 TIME_FIELDS = ("timestamp", "stated_time")
 _NEVER_BOOLEAN = frozenset({"action", "url", "event", "topic", "item", "first_item"})
-_NOTHING: tuple[Any, ...] = (None, [], "", "[]", "null", b"", b"[]", b"null")
 _TEXT, _WHOLE = pa.string(), pa.int64()
 
 
@@ -90,9 +89,8 @@ class TableRows:
 
 
 def _first_of_each_row(columns: list[Values]) -> Values:
-    return [
-        next((cell for cell in row if cell not in _NOTHING), None) for row in zip(*map(_as_list, columns), strict=True)
-    ]
+    """An empty cell may be an empty list or a word for null, as each warehouse spells those."""
+    return [next(filter(None, map(unpacked, row)), None) for row in zip(*map(_as_list, columns), strict=True)]
 
 
 def _plain(cell: pa.Scalar) -> Any:

@@ -1,7 +1,7 @@
 """Amplitude's events: as its SDKs send them, and as it exports them."""
 
 from trailcast.config.input import InputSettings
-from trailcast.ingest.formats.commerce import commerce_fields
+from trailcast.ingest.formats.commerce import PAGE_URLS, SCREEN_NAMES, commerce_fields
 from trailcast.ingest.formats.format import Format, Place, at
 from trailcast.schemas.events import context_column
 
@@ -18,8 +18,9 @@ def amplitude(settings: InputSettings) -> Format:
         # `event_time` is corrected for the device's clock at each delivery, so a retry changes it.
         "stated_time": at("client_event_time"),
         "event": at("event_type"),
-        "action": _properties("[Amplitude] Screen Name", "screen_name"),
-        "url": _properties("[Amplitude] Page Location", "[Amplitude] Page URL", "page_location", "page_url", "url"),
+        "action": _properties("[Amplitude] Screen Name", *SCREEN_NAMES),
+        "url": _properties("[Amplitude] Page Location", "[Amplitude] Page URL", *PAGE_URLS, "[Amplitude] Page Path"),
+        "host": _properties("[Amplitude] Page Domain"),
         "ip": at("ip_address", "ip"),
         "user_agent": at("user_agent"),
         "region": at("region"),

@@ -1,6 +1,9 @@
-"""Segment's specification of commerce events, which sites follow with other trackers too."""
+"""The names of properties that sites use with any tracker, which are mostly those of Segment's specification."""
 
 from trailcast.ingest.formats.format import Place, at
+
+SCREEN_NAMES = ("screen_name", "Screen Name", "screenName", "screen")
+PAGE_URLS = ("page_location", "page_url", "url")
 
 
 def commerce_fields(properties: str) -> dict[str, tuple[Place, ...]]:

@@ -7,6 +7,7 @@ from trailcast.schemas.events import context_column
 SENT_MARKER = "trailcast"
 _EVENT_FIELDS = ("user_id", "anonymous_id", "session_id", "event_id", "timestamp", "action", "topic", "behaviour")
 _ITEM_FIELDS = ("item", "url", "value", "site")
+_MARKERS = ("action", "user_id+url+timestamp", "anonymous_id+url+timestamp")
 _SENT_FIELDS = ("navigation", "stated_time", "from_url", "page_type", "view", "sequence", "content_key", "rejected")
 
 
@@ -14,7 +15,7 @@ def native(settings: InputSettings) -> Format:
     names = (*_EVENT_FIELDS, *_ITEM_FIELDS, *PERSONAL_FIELDS, "navigation", "user_agent", "consent")
     fields = {name: at(name) for name in names}
     fields["behaviour"] += at("behavior")
-    return Format(fields | {context_column(name): (Place((name,)),) for name in settings.all_contexts}, ("action",))
+    return Format(fields | {context_column(name): (Place((name,)),) for name in settings.all_contexts}, _MARKERS)
 
 
 def sent(settings: InputSettings) -> Format:

@@ -1,7 +1,7 @@
 """PostHog's events, and Mixpanel's, whose properties have the same names: as sent, and as exported."""
 
 from trailcast.config.input import InputSettings
-from trailcast.ingest.formats.commerce import commerce_fields
+from trailcast.ingest.formats.commerce import PAGE_URLS, SCREEN_NAMES, commerce_fields
 from trailcast.ingest.formats.format import Format, Place, at, picked
 from trailcast.schemas.events import context_column
 
@@ -16,10 +16,10 @@ def posthog(settings: InputSettings) -> Format:
         "identified": _properties("$is_identified"),
         "session_id": _properties("$session_id"),
         "event_id": at("uuid") + _properties("$insert_id") + at("insert_id"),
-        "timestamp": at("timestamp") + _properties("time"),
+        "timestamp": at("timestamp") + _properties("$time", "time"),
         "event": at("event", "event_name", "mp_event_name"),
-        "action": _properties("$screen_name", "screen_name", "Screen Name"),
-        "url": _properties("$current_url", "$pathname", "current_url_path"),
+        "action": _properties("$screen_name", *SCREEN_NAMES),
+        "url": _properties("$current_url", "mp_page", *PAGE_URLS, "$pathname", "current_url_path"),
         "host": _properties("$host", "current_domain"),
         "ip": _properties("$ip", "ip"),
         "user_agent": _properties("$raw_user_agent"),

@@ -20,7 +20,7 @@ def segment(settings: InputSettings) -> Format:
         "timestamp": at("timestamp", "originalTimestamp", "receivedAt", "sentAt"),
         # `timestamp` is corrected for the device's clock at each delivery, so a retry changes it.
         "stated_time": at("originalTimestamp"),
-        "event": picked("type", lambda call: None if call == "track" else call) + at("event"),
+        "event": picked("type", lambda call: None if str(call).lower() == "track" else call) + at("event"),
         "action": at("name", "properties.name", "event"),
         "url": at("properties.url", "context.page.url", "properties.path", "context.page.path"),
         "base_url": at("context.page.url"),

@@ -19,7 +19,7 @@ def _text(value: object) -> str:
 W3C = Format(
     {
         "user_id": at("cs-username"),
-        "timestamp": picked("time", lambda time: f"{_text(time)}Z") + at("timestamp(ms)", "timestamp"),
+        "timestamp": picked("time", lambda time: f"{str(time).strip()}Z") + at("timestamp(ms)", "timestamp"),
         "date": at("date"),
         "ip": at("c-ip"),
         "forwarded_for": picked("x-forwarded-for", lambda addresses: unquote_plus(_text(addresses)))

@@ -18,6 +18,8 @@ from trailcast.ingest.verdicts import MAX_RECORD_BYTES, Reject
 BLOCK_BYTES = 1 << 20
 BOM = b"\xef\xbb\xbf"
 W3C_FIELDS = re.compile(rb"#Fields:\s*(.+)", re.IGNORECASE)
+_HEADER_OF_A_LOG = re.compile(rb"(?i)(^|[\t\"])(collector_tstamp|cs.uri.stem)[\t\"]")
+"""Snowplow's and CloudFront's rows are known without a header, but a table of them may have one."""
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]]*")
 
@@ -66,7 +68,7 @@ def layout_of(head: bytes, path: Path, logs: Sequence[LineFormat]) -> Literal["l
     if {".jsonl", ".ndjson"} & set(path.suffixes):
         return "lines"
     records = sum(line.lstrip().startswith(b"{") and line.rstrip().endswith(b"}") for line in lines)
-    records += sum(is_logged) * (b"collector_tstamp" not in first.lower())  # Snowplow's TSV may have a header
+    records += sum(is_logged) * (not _HEADER_OF_A_LOG.search(first))
     return "lines" if records >= len(lines) / 4 else "document" if ".json" in path.suffixes else "table"
 
 
