@@ -87,6 +87,8 @@ def test_a_w3c_file_is_read_by_its_latest_fields(tmp_path):
         log_line(client=f"{CLIENT} - [{CLIENT}]"),
         log_line(client=f"{CLIENT} -"),
         log_line(client=f"_ {CLIENT}"),
+        b"<190>Mar  4 12:00:00 web-1 nginx: " + log_line(),
+        b"2026-03-04T12:00:00.1+00:00 web-1 httpd[7]: " + log_line(),
         log_line(client=f"198.51.100.7:443 {CLIENT}"),
         log_line(client="10.0.0.2") + f' 198.51.100.7:443 host=198.51.100.8 "{CLIENT}"'.encode(),
         log_line().replace(b" 512 ", b" 512 0.003 "),
@@ -119,6 +121,18 @@ def test_the_host_may_stand_before_the_request(host):
 )
 def test_a_login_may_have_spaces(fields, login):
     assert event_of(log_line().replace(b"- -", fields))["user_id"] == login
+
+
+def test_a_w3c_log_may_give_its_date_once(tmp_path):
+    (tmp_path / "a").write_text(f"#Date: 2026-03-04 00:00:07\n#Fields: time c-ip cs-uri-stem\n12:00:00 {CLIENT} /a")
+    assert column(read(tmp_path / "a"), "timestamp") == [NOON]
+
+
+@pytest.mark.parametrize("fields", [{}, {"user_id": 1, "url": 3}])
+def test_an_unknown_log_is_not_said_to_have_columns_to_map(tmp_path, fields):
+    (tmp_path / "a").write_text(f"{CLIENT} 1772625600 /a\n")
+    with pytest.raises(TrailcastError, match="is no known log"):
+        read(tmp_path / "a", fields=fields)
 
 
 def cloudfront_table(path, date="2026-03-04", time="12:00:00", delimiter="\t"):

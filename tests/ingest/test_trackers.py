@@ -3,6 +3,8 @@
 from itertools import permutations
 
 import orjson
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from tests.input_support import CRAWLER, NOON, PAGE, URL, column, decode, event_of, ga4, native, read, segment, snowplow
@@ -111,6 +113,13 @@ def test_a_warehouse_s_word_for_an_empty_cell_is_no_name(tmp_path, null):
     page = snowplow(se_action=null, event_name="page_view") | dict.fromkeys(screens, null)
     screen = page | {"event_name": "screen_view", screens[1]: {"name": "Home"}}
     assert column(read(write_csv(tmp_path / "a", [page, screen])), "action") == [PAGE, "Home"]
+
+
+def test_properties_may_be_a_map(tmp_path):
+    properties = pa.array([[("$current_url", URL)], None], pa.map_(pa.string(), pa.string()))
+    table = pa.table({"event": ["$pageview", "Paid"], "distinct_id": ["d1", "d1"], "properties": properties})
+    pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
+    assert column(read(tmp_path / "a.parquet"), "action") == [PAGE, "Paid"]
 
 
 def test_a_table_that_only_has_an_event_type_is_not_taken_for_amplitude_s():

@@ -137,6 +137,8 @@ def _inside(column: Values, path: KeyPath) -> Values:
 
 
 def _as_list(values: Values) -> Sequence[Any]:
+    if isinstance(values, pa.MapArray):
+        return [pairs and dict(pairs) for pairs in values.to_pylist()]
     return values.to_pylist() if isinstance(values, pa.Array) else values
 
 

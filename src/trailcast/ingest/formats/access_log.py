@@ -12,9 +12,10 @@ _HOST = r"(?=[\d.-]*+[a-zA-Z])[\w.-]++(?::\d++)?"
 _NEXT_HOP = rf"[,\s]++(?:\(-\)|(?:- \[|\()?{_ADDRESS}[)\]]?)"
 """Elastic Beanstalk puts the forwarded addresses in parentheses, and older Kubernetes ingresses in brackets."""
 _LOGIN = r'"[^"]*+"|[^\s\[-]\S*+(?: [^\s\[-]\S*+){1,3}|\S++'
+_SYSLOG = r"(?:<\d++>)?(?:[A-Z][a-z]{2} ++\d\d? \d\d:\d\d:\d\d|\d{4}-\d\d-\d\dT\S++) \S++ [^\s:]++: "
 _LINE = re.compile(
     # The line may start with a virtual host, which is `_` for nginx's default server.
-    rf"\s*+(?:_\s++|(?P<host>{_HOST})\s++)??"
+    rf"(?:{_SYSLOG})?+\s*+(?:_\s++|(?P<host>{_HOST})\s++)??"
     rf"(?P<ip>(?:{_ADDRESS}|-)(?:{_NEXT_HOP})*|[^\s,]++(?:, ?[^\s,]++)*+)\s++"
     rf"(?:-\s++)??\S++\s++(?P<user_id>{_LOGIN})\s*+\[(?P<timestamp>\d[^\]]{{18,40}})\]\s*+"
     rf'(?:"?(?P<later_host>{_HOST})"?\s++(?="))?{REQUEST}\s*+"?(?P<status>\d{{3}})"?\s++(?:\d++|-|"\d++")'

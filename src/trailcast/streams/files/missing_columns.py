@@ -18,6 +18,8 @@ _OTHER_FIELDS = (
 def advice_on(fields: Sequence[str], columns: Sequence[str], is_table: bool) -> str:
     names = [field.removeprefix("context:") for field in fields]
     lacks, hint = f"gives no {' and no '.join(names)}.", f" {_OTHER_FIELDS}" * ("action" in names)
+    if is_table and len(columns) == 1 and not _is_header(columns):
+        return f"{lacks} It is no known log, and no commas, tabs, semicolons or bars divide its lines into columns."
     if column_at(1) in columns:
         return f"{lacks} Its rows have {len(columns)} columns. Map them by position, from 1, in input.fields.{hint}"
     by_name = _mapping(dict.fromkeys(names, '"COLUMN"'))
