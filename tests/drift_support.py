@@ -33,7 +33,7 @@ def clicks(topics, user=0, pause=10, behaviour=0, navigation=True, teaches=True,
     categories[:, 0], numbers[:, 0] = region, age
     return Clicks(
         column(user, np.int64),
-        *np.zeros((3, count), np.int64),
+        *np.zeros((4, count), np.int64),
         start + 60_000 * np.arange(count),
         column(pause, np.float32),
         column(0, np.int64),
@@ -48,6 +48,9 @@ def clicks(topics, user=0, pause=10, behaviour=0, navigation=True, teaches=True,
         column(False, np.bool_),
         column(True, np.bool_),
         column(0, np.int64),
+        column(False, np.bool_),
+        np.zeros((count, 0), np.int64),
+        column(np.nan, np.float32),
         categories,
         numbers,
     )

@@ -15,7 +15,7 @@ from trailcast.evaluation.collapse import collapse_warning
 if TYPE_CHECKING:
     from trailcast.streams.samples import Sample
 
-_INTERNAL = ("page_type", "view", "sequence", "content_key")
+_INTERNAL = ("page_type", "view", "sequence", "content_key", "removes", "product_ids")
 
 
 @click.command()
@@ -67,6 +67,8 @@ def _outcomes(samples: Iterable["Sample"], behaviours: tuple[str, ...]) -> Itera
                 fields["value"] = float(f"{fields['value']:.7g}")
             if event["view"] & PRODUCT_VIEW:
                 fields["product_view"] = True
+            if event["removes"]:
+                fields["removes_from_cart"] = True
             yield {name: value for name, value in fields.items() if name not in _INTERNAL}
         for rejected in decoded.rejected:
             yield {"record": place, "rejected": orjson.loads(rejected)["reason"]}

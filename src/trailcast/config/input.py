@@ -10,7 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr
 from trailcast.config.section import Section
 
 STANDARD_BEHAVIOURS = ("click", "scroll", "bookmark", "save", "cart", "buy")
-EVENT_ROLES = ("page", "product", "evidence", "ignore")
+CART, BUY = map(STANDARD_BEHAVIOURS.index, ("cart", "buy"))
+EVENT_ROLES = ("page", "product", "remove", "evidence", "ignore")
 PERSONAL_FIELDS = ("ip", "region", "gender", "marriage", "education", "age", "income")
 FIELDS = (
     *("user_id", "anonymous_id", "session_id", "event_id", "timestamp"),
@@ -80,8 +81,8 @@ class InputSettings(SourceSettings):
     contexts: tuple[_Key, ...] = ()
     """Fields to use as explicit contexts, besides `country`, `continent` and `device`."""
     events: dict[str, str] = Field(default_factory=dict)
-    """What a tracker's event means, by its name: a behaviour, `page`, `product` (a view of one), `evidence` or
-    `ignore`."""
+    """What a tracker's event means, by its name: a behaviour, `page`, `product` (a view of one), `remove` (from
+    the cart), `evidence` or `ignore`."""
     topics: dict[str, Annotated[tuple[str, ...], _OneOrMore]] = Field(default_factory=dict)
     """The actions and URL patterns of each concept, for events that name no topic. `/` nests concepts."""
     topic_depth: int | None = Field(default=None, ge=1)

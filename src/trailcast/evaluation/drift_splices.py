@@ -24,6 +24,8 @@ _SWAPPED = (
     "view",
     "site",
     "value",
+    "removes",
+    "product_ids",
 )
 
 

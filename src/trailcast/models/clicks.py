@@ -15,6 +15,8 @@ class Clicks(NamedTuple):
     """The index of the visitor's state in the array of users."""
     shard: Ints
     session: Keys
+    started: Ints
+    """The time at which the session began."""
     clock: Ints
     """The time that the shard's stream had reached."""
     time: Ints
@@ -42,6 +44,12 @@ class Clicks(NamedTuple):
     """False for one of those two, so that the view counts once: by the first that knows the product."""
     mistaken_item: Keys
     """What the first of the two was taken for, if the second shows that to be wrong."""
+    removes: Flags
+    """True for an event that takes something out of the cart without buying it."""
+    product_ids: Keys
+    """Every id and SKU that a purchase or a removal names, or an addition's SKU. Zeros fill a row that is short."""
+    value: Floats
+    """The item's price or the order's total; NaN where unknown."""
     categories: Keys
     """Region, gender, marriage and education; 0 where unknown."""
     numbers: Floats

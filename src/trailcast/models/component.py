@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from trailcast.kernels.arrays import Arrays, Floats, Keys, Record, Records, copy_matching
+from trailcast.kernels.arrays import Arrays, Flags, Floats, Ints, Keys, Record, Records, copy_matching
 from trailcast.models.clicks import Clicks
 from trailcast.models.site import Site
 from trailcast.models.trail import Steps
@@ -47,6 +47,19 @@ class TopK(NamedTuple):
         return cls(*lists, np.zeros(events, np.int64), np.zeros((events, top * has_urls), np.int64))
 
 
+class Carts(NamedTuple):
+    """The visitors' carts, as each event leaves them. `items` and `is_abandoned` go with `changed`."""
+
+    size: Ints
+    """For each event, how many items the cart holds."""
+    changed: Ints
+    """The indexes of the events that changed the cart, in ascending order."""
+    items: Keys
+    """The items that the session has added and not removed, bought or not, in the order added. Zeros fill the row."""
+    is_abandoned: Flags
+    """Whether something that the session added is still neither bought nor removed."""
+
+
 @dataclass
 class Batch:
     """Some events in order, and what the components have said of them so far."""
@@ -59,6 +72,7 @@ class Batch:
     item_steps: Steps | None = None
     """The steps from item to item. It is None while the site has no items."""
     top_items: TopK = field(init=False)
+    carts: Carts = field(init=False)
     intent: Floats = field(init=False)
     """For each event, the chance that its session ends, then that it reaches each goal."""
     scores: dict[str, Floats] = field(default_factory=dict)

@@ -11,11 +11,20 @@ from trailcast.kernels.arrays import Ints, Keys
 from trailcast.kernels.keys import keys_of
 from trailcast.models.clicks import Clicks
 from trailcast.models.item_keys import item_keys_of
-from trailcast.schemas.events import BACKGROUND_CATEGORIES, BACKGROUND_NUMBERS, PRODUCT_PATH, Events, context_column
+from trailcast.schemas.events import (
+    BACKGROUND_CATEGORIES,
+    BACKGROUND_NUMBERS,
+    ID_SEPARATOR,
+    PRODUCT_PATH,
+    Events,
+    context_column,
+)
 from trailcast.sessions.batches import Arrivals, Placed
 from trailcast.state.users import Users
 
 MAX_BATCH = 8192
+_MAX_PRODUCT_IDS = 512
+"""The ids that are read of one order. More would let a single event make a batch's arrays larger."""
 
 
 def arrivals_of(events: Events, shards: Ints, users: Users, contexts: Sequence[str]) -> Arrivals:
@@ -78,6 +87,7 @@ def clicks_of(events: Events, arrivals: Arrivals, placed: Placed) -> Clicks:
         user=arrivals.slot[rows],
         shard=arrivals.shard[rows],
         session=placed.session,
+        started=placed.started,
         clock=placed.clock,
         time=placed.time,
         pause=placed.pause,
@@ -94,9 +104,24 @@ def clicks_of(events: Events, arrivals: Arrivals, placed: Placed) -> Clicks:
         completes_view=arrivals.completes_view[rows],
         shows_interest=arrivals.shows_interest[rows],
         mistaken_item=arrivals.mistaken_item[rows],
+        removes=_copy(events["removes"])[rows],
+        product_ids=_product_keys(events["product_ids"], rows),
+        value=_copy(events["value"])[rows],
         categories=np.array([keys_of(events[name]) for name in BACKGROUND_CATEGORIES]).T.take(rows, axis=0),
         numbers=np.array([_copy(events[name]) for name in BACKGROUND_NUMBERS]).T.take(rows, axis=0),
     )
+
+
+def _product_keys(joined_ids: pa.Array, rows: Ints) -> Keys:
+    """A row of keys for each of these events, as wide as the longest list of ids among them."""
+    if joined_ids.null_count == len(joined_ids):
+        return np.zeros((len(rows), 0), np.int64)
+    lists = pc.split_pattern(joined_ids.take(rows), ID_SEPARATOR, max_splits=_MAX_PRODUCT_IDS - 1)
+    events = pc.list_parent_indices(lists).to_numpy()
+    places = np.arange(len(events)) - events.searchsorted(events)
+    keys = np.zeros((len(rows), places.max(initial=0) + 1), np.int64)
+    keys[events, places] = item_keys_of(lists.flatten())
+    return keys
 
 
 def _copy(column: pa.Array) -> np.ndarray:

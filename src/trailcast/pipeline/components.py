@@ -3,6 +3,7 @@
 import numpy as np
 
 from trailcast.models.accuracy import Accuracy
+from trailcast.models.cart import Cart
 from trailcast.models.circumstances import Circumstances
 from trailcast.models.component import Component
 from trailcast.models.contexts.clusters import Clusters
@@ -20,6 +21,7 @@ COMPONENTS: list[type[Component]] = [
     Clusters,
     NextActionModel,
     NextItemModel,
+    Cart,
     Intent,
     DriftDetector,
     Accuracy,

@@ -35,6 +35,7 @@ class PredictionArrays(NamedTuple):
     navigation: Flags
     """False for an event that is no step, such as the second half of a page view."""
     item: Keys
+    cart_items: Ints
     context: Keys
     next: Keys
     probabilities: Floats
@@ -69,12 +70,12 @@ _USER, _ANONYMOUS, _SESSION = map(literal, ('{"user_id":"', '","anonymous_id":"'
 _EVENT, _TIME, _ACTION, _CONTEXT = map(literal, ('","event_id":"', '","timestamp":', ',"action":"', ',"context":"'))
 _ITEM, _NEXT_ITEMS, _ITEM_OPTION, _URL = map(literal, ('","item":', '],"next_items":[', '{"item":"', '","url":'))
 _NEXT, _OPTION, _PROBABILITY = map(literal, ('","next":[', '{"action":"', ',"probability":'))
-_END, _GOALS = map(literal, ('],"end_probability":', ',"goals":{'))
+_CART, _END, _GOALS = map(literal, (',"cart_items":', '],"end_probability":', ',"goals":{'))
 _GLOBAL, _NULL, _CLOSE = map(literal, ("global", "null", f',"version":{VERSION}}}'))
 _QUOTE, _COMMA, _COLON, _MINUS, _BRACE = b'",:-}'
 
 _MARKUP = 400  # more than a record's fixed text and numbers, and more than one option's or goal's
-_USUAL_BYTES = 290
+_USUAL_BYTES = 305
 _USUAL_OPTION_BYTES = 64
 
 
@@ -105,6 +106,7 @@ def _render(echoes: _Echoes, arrays: PredictionArrays, names: Vocabulary, first:
             return index
         at = _write_event(out, at, echoes, arrays.row[index], arrays.session_start[index])
         at = _write_item(out, at, _name(names, arrays.item[index]), _cell(echoes.item, arrays.row[index]))
+        at = write_integer(out, write_literal(out, at, _CART), arrays.cart_items[index])
         at = write_literal(out, at, _CONTEXT)
         context = _name(names, arrays.context[index])
         at = write_text(out, at, context) if context.size else write_literal(out, at, _GLOBAL)

@@ -45,6 +45,7 @@ def warm_up(settings: Settings) -> None:
         "behaviour": 0,
         "navigation": True,
         "from_url": False,
+        "removes": False,
         "view": 0,
         "url": "/a",
     }

@@ -17,6 +17,7 @@ ByReason: TypeAlias = Mapping[str, Sequence[int]]
 BACKGROUND_CATEGORIES = ("region", "gender", "marriage", "education")
 BACKGROUND_NUMBERS = ("age", "income")
 NUMBERS = (*BACKGROUND_NUMBERS, "value")
+ID_SEPARATOR = "\t"
 
 # The bits of an event's `view`.
 PAGE_CALL = 1
@@ -70,6 +71,10 @@ def event_schema(contexts: Sequence[str]) -> pa.Schema:
             pa.field("page_type", pa.string()),
             pa.field("view", pa.uint8(), nullable=False),
             pa.field("site", pa.string()),
+            # True if it takes something out of the cart without buying it.
+            pa.field("removes", pa.bool_(), nullable=False),
+            # Every id and SKU that a purchase or a removal names, joined by `ID_SEPARATOR`; or an addition's SKU.
+            pa.field("product_ids", pa.string()),
             *(pa.field(name, pa.string()) for name in BACKGROUND_CATEGORIES),
             *(pa.field(name, pa.float32()) for name in NUMBERS),
             *(pa.field(context_column(name), pa.string()) for name in contexts),

@@ -31,6 +31,7 @@ class Prediction(Struct, kw_only=True):
     timestamp: int
     action: str
     item: str | None
+    cart_items: int
     context: str
     next: list[NextAction]
     next_items: list[NextItem]

@@ -21,7 +21,8 @@ RECORDS = [
     native(timestamp=5, age=31.3, income=52000.25, gender="f", plan="pro", action="A13", topic="A13"),
     native(behaviour="share", session_id="s", country="NA", timestamp=None),
     segment("identify", userId="ann", originalTimestamp="2026-03-04T11:00:00Z"),
-    segment("track", event="Order Completed"),
+    segment("track", event="Order Completed", properties={"products": [{"product_id": 1}, {"sku": "b"}]}),
+    segment("track", event="Product Removed", properties={"product_id": 1}),
     *(snowplow_tsv(), ga4("scroll"), log_line(), log_line(agent=CRAWLER), b"{broken", native(action=None)),
 ]
 
@@ -38,7 +39,7 @@ def test_a_worker_gets_what_a_replay_does(tmp_path, caplog, more):
     keys, values = zip(*sent(path, **settings), strict=True)
     replayed, consumed = read(path, **settings), decode(*values, **settings)
 
-    assert len(replayed.events) == 7
+    assert len(replayed.events) == 8
     assert without(consumed.events, "record") == without(replayed.events, "record")
     assert [key.decode() for key in keys if key] == column(replayed, "visitor")
     reasons = [f"{path}:{bad['source']['line']}: {bad['reason']}" for bad in replayed.rejected]

@@ -44,6 +44,7 @@ class ActionReader:
         meanings = Meanings(settings)
         self._meaning_of = lru_cache(CACHE_SIZE)(meanings.of_event)
         self._behaviour_of = lru_cache(CACHE_SIZE)(meanings.of_behaviour)
+        self._is_removal, self._may_name_removal = lru_cache(CACHE_SIZE)(meanings.is_removal), meanings.may_name_removal
         self._page_of = lru_cache(CACHE_SIZE)(partial(page_of, settings=settings))
         self._concept_of = lru_cache(CACHE_SIZE)(Hierarchy(settings).concept_of) if settings.topics else None
         self._keeps_queries = rules_read_queries(settings)
@@ -67,7 +68,7 @@ class ActionReader:
             fields.verdicts.give(Drop("not_navigation"), (role == Role.IGNORE) | is_nowhere)
             named = first_filled(own, only(~is_on_page & (role != Role.SCREEN), event), named, event)
         else:
-            role, has_own_action = None, ~is_missing(named, fields.rows)
+            event, role, has_own_action = named, None, ~is_missing(named, fields.rows)
             pages, from_url = self._pages(fields, wanted=~has_own_action)
 
         action = first_filled(only(from_url, pages.text(lambda page: page.action)), named) if pages else named
@@ -76,7 +77,8 @@ class ActionReader:
         if (given := fields.optional("behaviour")) is not None:
             np.copyto(behaviour, self._behaviours(given, fields), where=~is_missing(given, fields.rows))
         navigation = ~(evidence | (behaviour == _SCROLL))
-        return read_items(fields, Reading(pages, role, behaviour, navigation, has_own_action)) | {
+        removes = self._removals(event, fields.rows) | self._removals(given, fields.rows)
+        return read_items(fields, Reading(pages, role, behaviour, navigation, has_own_action, removes)) | {
             "action": action,
             "topic": self._topics(fields, action, pages, from_url),
             "behaviour": behaviour,
@@ -114,6 +116,11 @@ class ActionReader:
         behaviours = Distinct(names, self._behaviour_of)
         behaviours.reject_in(fields.verdicts)
         return behaviours.numbers(np.uint8, lambda index: 0 if isinstance(index, Reject) else index)
+
+    def _removals(self, names: pa.Array | None, rows: int) -> Mask:
+        if names is None or not self._may_name_removal(bytes(names.buffers()[2] or b"")):
+            return np.zeros(rows, bool)
+        return Distinct(names, self._is_removal).where()
 
     def _topics(
         self, fields: Fields, action: pa.Array | None, pages: Distinct[Page] | None, from_url: Mask

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from trailcast.config.input import STANDARD_BEHAVIOURS
+from trailcast.config.input import BUY
+from trailcast.ingest.cleaning.carts import read_cart_changes
 from trailcast.ingest.cleaning.fields import Fields
 from trailcast.ingest.cleaning.ids import whole_ids
 from trailcast.ingest.cleaning.meanings import Role
@@ -15,8 +16,6 @@ from trailcast.ingest.cleaning.text import Distinct, as_mask, first_filled, is_m
 from trailcast.ingest.cleaning.urls import Page, site_of
 from trailcast.ingest.verdicts import Mask
 from trailcast.schemas.events import OWN_ACTION, PAGE_CALL, PRODUCT_PATH, PRODUCT_VIEW
-
-_BUY = STANDARD_BEHAVIOURS.index("buy")
 
 
 class Reading(NamedTuple):
@@ -28,11 +27,17 @@ class Reading(NamedTuple):
     behaviour: NDArray[np.uint8]
     navigation: Mask
     has_own_action: Mask
+    removes: Mask
 
 
 def read_items(fields: Fields, reading: Reading) -> dict[str, Any]:
-    """Return the columns `item`, `url`, `site`, `page_type` and `view`."""
-    pages, item, site = reading.pages, whole_ids(_product_ids(fields, reading)), fields.optional("site", strict=False)
+    """Return the columns `item`, `url`, `site`, `page_type` and `view`, and those about the cart."""
+    item = whole_ids(_product_ids(fields, reading))
+    return _read_pages(fields, reading, item) | read_cart_changes(fields, reading.behaviour, reading.removes, item)
+
+
+def _read_pages(fields: Fields, reading: Reading, item: pa.Array | None) -> dict[str, Any]:
+    pages, site = reading.pages, fields.optional("site", strict=False)
     site = None if site is None else Distinct(site, site_of).text()
     if "view" in fields.format.fields:
         return _as_sent(fields) | {"item": item, "site": site}
@@ -62,8 +67,9 @@ def _product_ids(fields: Fields, reading: Reading) -> pa.Array | None:
     if reading.role is None:
         return item
     is_about_one = (reading.role == Role.PRODUCT) | (reading.role == Role.CHOICE) | (reading.behaviour != 0)
+    is_about_one |= reading.removes
     # A purchase's own `id` is the order's.
-    for name, is_wanted in (("first_item", is_about_one), ("own_id", is_about_one & (reading.behaviour != _BUY))):
+    for name, is_wanted in (("first_item", is_about_one), ("own_id", is_about_one & (reading.behaviour != BUY))):
         if name in fields and (is_wanted & is_missing(item, fields.rows)).any():
             item = first_filled(item, only(is_wanted, fields.optional(name, strict=False)))
     return item
@@ -71,7 +77,7 @@ def _product_ids(fields: Fields, reading: Reading) -> pa.Array | None:
 
 def _views(reading: Reading, has_product: Mask) -> NDArray[np.uint8]:
     if reading.role is None:
-        is_call = reading.navigation & (reading.behaviour == 0) & (reading.pages is not None)
+        is_call = reading.navigation & (reading.behaviour == 0) & (reading.pages is not None) & ~reading.removes
         is_product_view = is_call & has_product
     else:
         is_call = (reading.role == Role.PAGE) | (reading.role == Role.SCREEN)

@@ -15,7 +15,9 @@ _USUAL_NAMES = {
     "screen": "screen, screen view, screen viewed, viewed screen, $screen, [Amplitude] Screen Viewed",
     "product": """product viewed, viewed product, product view, view product, view item, item viewed, view, pv,
         product detail viewed""",
-    "choice": "product clicked, clicked product, select item, list click, product removed, remove from cart",
+    "choice": "product clicked, clicked product, select item, list click",
+    "remove": """product removed, removed product, remove from cart, removed from cart, remove from basket,
+        product removed from cart, remove cart item, cart remove""",
     "buy": """order completed, completed order, purchase, in app purchase, ecommerce purchase, transaction,
         revenue_amount, [Amplitude] Revenue, $ae_iap""",
     "cart": "product added, added product, add to cart, added to cart, add to basket, product added to cart",
@@ -53,6 +55,7 @@ _NO_STEP = re.compile(
 class Role(IntEnum):
     STEP = auto()  # the event's name is the action
     CHOICE = auto()  # a step that is about one item, even if that comes in a list
+    REMOVE = auto()  # a choice that takes its item out of the cart
     PRODUCT = auto()  # a view of its item
     PAGE = auto()  # its URL gives the action
     SCREEN = auto()  # its screen's name is the action
@@ -70,6 +73,7 @@ class Meanings:
         self._behaviours = {loose_name(name): index for index, name in enumerate(settings.all_behaviours)}
         self._behaviours |= {name: index for index, name in enumerate(settings.all_behaviours)}
         self._meanings = _USUAL | {loose_name(name): meaning for name, meaning in settings.events.items()}
+        self._has_own_removals = "remove" in settings.events.values()
 
     def of_event(self, name: str | None) -> Meaning:
         if name is None:
@@ -82,13 +86,21 @@ class Meanings:
             return Meaning(Role.EVIDENCE if meaning == "scroll" else Role.STEP, self._behaviours[meaning])
         return Meaning(Role.__members__.get(meaning.upper(), Role.STEP))
 
+    def is_removal(self, name: str | None) -> bool:
+        """Whether an event, an action or a behaviour of this name takes something out of the cart."""
+        return name is not None and self._meanings.get(loose := loose_name(name), loose) == "remove"
+
+    def may_name_removal(self, names: bytes) -> bool:
+        """A quick test of many names run together, which spares most batches a look at each."""
+        return self._has_own_removals or b"remov" in names.lower()
+
     def of_behaviour(self, name: str | None) -> int | Reject:
         """Return the index of a behaviour, which may also be given by a common synonym such as `purchase`."""
         if name is None:
             return 0
         loose = loose_name(name)
         meaning = self._meanings.get(loose, loose)
-        for known in (name, loose, "click" if meaning in ("page", "screen", "product") else meaning):
+        for known in (name, loose, "click" if meaning in ("page", "screen", "product", "remove") else meaning):
             if known in self._behaviours:
                 return self._behaviours[known]
         return Reject("unknown_behaviour", f"behaviour {quoted(name)} is unknown; add it to input.behaviours")

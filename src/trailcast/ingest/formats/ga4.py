@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from trailcast.config.input import InputSettings
+from trailcast.ingest.formats.commerce import ids_of
 from trailcast.ingest.formats.format import Format, Place, at, dig, listed, picked
 from trailcast.schemas.events import context_column
 
@@ -27,6 +28,7 @@ def ga4(settings: InputSettings) -> Format:
         "url": parameter("page_location"),
         "topic": at("items.0.item_category") + parameter("content_group"),
         "first_item": at("items.0.item_id", "items.0.item_name"),
+        "product_ids": picked("items", partial(ids_of, ("item_id", "item_name"))),
         "value": at("ecommerce.purchase_revenue", "items.0.price"),
         "consent": at("privacy_info.analytics_storage"),
         "region": at("geo.region"),

@@ -8,7 +8,10 @@ SENT_MARKER = "trailcast"
 _EVENT_FIELDS = ("user_id", "anonymous_id", "session_id", "event_id", "timestamp", "action", "topic", "behaviour")
 _ITEM_FIELDS = ("item", "url", "value", "site")
 _MARKERS = ("action", "user_id+url+timestamp", "anonymous_id+url+timestamp")
-_SENT_FIELDS = ("navigation", "stated_time", "from_url", "page_type", "view", "sequence", "content_key", "rejected")
+_SENT_FIELDS = (
+    *("navigation", "stated_time", "from_url", "page_type", "view", "sequence", "content_key", "rejected"),
+    *("removes", "product_ids"),
+)
 
 
 def native(settings: InputSettings) -> Format:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from trailcast.config.input import InputSettings
+from trailcast.ingest.formats.commerce import ids_of
 from trailcast.ingest.formats.format import ANY_VERSION, Format, LineFormat, Place, at, dig, listed, picked
 from trailcast.schemas.events import context_column
 
@@ -54,6 +55,7 @@ def snowplow(settings: InputSettings) -> Format:
         "topic": at("ti_category") + product("category") + at("se_category"),
         "item": at("ti_sku"),
         "first_item": product("id"),
+        "product_ids": _places(f"contexts_{_SHOP}_product", "contexts", "product", partial(ids_of, ("id",))),
         "value": at("tr_total", "ti_price") + _entity(_SHOP, "transaction", "revenue") + product("price"),
         "ip": at("user_ipaddress"),
         "user_agent": at("useragent"),
@@ -101,11 +103,9 @@ def _field(name: str, data: Any) -> Any:
     return next((value for key, value in first.items() if key.replace("_", "").lower() == name.lower()), None)
 
 
-def _data_of(wrapper: Any, schema: str) -> Any:
-    """Return the data of the named schema from self-describing JSON, or None."""
+def _data_of(wrapper: Any, schema: str) -> list[Any]:
+    """Return the data of each entity of the named schema, from self-describing JSON."""
     if isinstance(wrapper, str) and schema not in wrapper:  # which spares parsing most
-        return None
-    for entity in listed(dig(wrapper, ("data",))):
-        if f"/{schema}/" in str(dig(entity, ("schema",))):
-            return dig(entity, ("data",))
-    return None
+        return []
+    entities = listed(dig(wrapper, ("data",)))
+    return [dig(entity, ("data",)) for entity in entities if f"/{schema}/" in str(dig(entity, ("schema",)))]

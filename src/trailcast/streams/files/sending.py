@@ -67,7 +67,7 @@ def _records(events: Events, settings: InputSettings) -> list[KeyedValue]:
         "behaviour": pa.array([None, *settings.all_behaviours[1:]]).take(columns["behaviour"]),
         "navigation": _unless(columns["navigation"], columns["navigation"]),
         **{name: _unless(pc.equal(columns[name], 0), columns[name]) for name in ("view", "sequence", "content_key")},
-        "from_url": _unless(pc.invert(columns["from_url"]), columns["from_url"]),
+        **{name: _unless(pc.invert(columns[name]), columns[name]) for name in ("from_url", "removes")},
     }
     if not settings.topics:
         columns["topic"] = _unless(pc.equal(columns["topic"], columns["action"]), columns["topic"])
