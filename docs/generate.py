@@ -10,10 +10,11 @@ from pydantic.fields import FieldInfo
 
 from trailcast.config import Settings
 from trailcast.schemas.metrics import Metrics
-from trailcast.schemas.outputs import Contexts, DriftAlert, Prediction, Rejected
+from trailcast.schemas.outputs import Contexts, DriftAlert, Prediction, Rejected, Session
 
 RECORDS = {
     "predictions": Prediction,
+    "sessions": Session,
     "drift": DriftAlert,
     "contexts": Contexts,
     "metrics": Metrics,

@@ -134,7 +134,7 @@ class Chaos:
                 self.workers[name] = self.deployment.start(name)
         return all(worker.get("/readyz")[0] == 200 for worker in self.workers.values())
 
-    def finish(self, clicks):
+    def finish(self, clicks, has_alerts=True):
         """Check the predictions and the alerts, once every worker has stopped, and return some totals."""
 
         def is_done():
@@ -147,7 +147,7 @@ class Chaos:
             worker.stop()
         assert ids_of(self.deployment.read("predictions", len(clicks))) == ids_of(clicks)
         alerts = ids_of(self.deployment.read("drift", totals["alerts"]))
-        assert set(alerts.values()) == {1}
+        assert set(alerts.values()) == {1} or not (has_alerts or alerts)
         assert len(alerts) == totals["alerts"]
         return totals
 

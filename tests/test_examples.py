@@ -66,6 +66,14 @@ def test_campaigns_offer_a_new_interest(deployment):
     assert topic in {each["topic"] for each in alert["after"]} - {each["topic"] for each in alert["before"]}
 
 
+def test_abandoned_carts_get_a_reminder(deployment):
+    with running("abandoned_carts.py", deployment.address, "examples.sessions") as lines:
+        user, session = re.fullmatch(r"remind (\S+) of .* \((\S+)\)\n", next(lines)).groups()
+
+    (record,) = wait_until(lambda: [each for each in deployment.read("sessions") if each["session_id"] == session])
+    assert (record["user_id"], record["abandoned"]) == (user, True)
+
+
 def test_the_python_api_learns_the_experts_path():
     lines = run("python_api.py").splitlines()
 

@@ -21,7 +21,9 @@ from trailcast.ingest.decoder import Decoder
 from trailcast.ingest.origin import FileOrigin
 from trailcast.pipeline import views
 from trailcast.pipeline.batch import MAX_BATCH
+from trailcast.pipeline.session_ends import session_records
 from trailcast.schemas.events import Decoded
+from trailcast.state.open_sessions import EndedSessions
 from trailcast.streams.files import EventFiles
 from trailcast.streams.local import LocalRun
 
@@ -46,6 +48,8 @@ class Learned:
     predictions: list[Json] = field(default_factory=list, repr=False)
     alerts: list[Json] = field(default_factory=list, repr=False)
     rejected: list[Json] = field(default_factory=list, repr=False)
+    sessions: list[Json] = field(default_factory=list, repr=False)
+    """Those that ended meanwhile. Like the predictions, they are kept only if those were asked for."""
 
 
 class Trailcast:
@@ -86,6 +90,10 @@ class Trailcast:
         """Take the events of any files that `trailcast replay` reads, merged in time order."""
         with EventFiles([Path(path) for path in paths], self.settings.input, self._run.id_key) as decoded:
             return self._learn(decoded, predictions)
+
+    def end_sessions(self) -> list[Json]:
+        """End every session that is open, as at the end of a log, and return their records."""
+        return self._sessions(self._run.end_sessions(all_of_them=True))
 
     def update_catalogue(self, rows: Any) -> None:
         """Add or replace items, given as dicts or as a table. If any row is bad, it raises and changes nothing."""
@@ -162,7 +170,11 @@ class Trailcast:
                 learned.alerts += [orjson.loads(alert.value) for alert in outputs.alerts]
                 if keeps_predictions:
                     learned.predictions += _as_dicts(outputs.predictions)
+                    learned.sessions += self._sessions(outputs.ended_sessions) if outputs.ended_sessions else []
         return learned
+
+    def _sessions(self, ended: EndedSessions) -> list[Json]:
+        return _as_dicts(pa.array(session_records(ended, self.settings.model.goals), pa.binary()))
 
 
 def _as_dicts(records: pa.BinaryArray) -> list[Json]:

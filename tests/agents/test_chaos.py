@@ -16,6 +16,7 @@ from kafka.partitioner import murmur2
 
 from tests.chaos import BROKER_FAULTS, SESSION_SECONDS, WORKER_FAULTS, Chaos
 from tests.kafka_support import Broker, ThreeBrokers
+from tests.people_support import in_order, key_of, shoppers
 from tests.worker_support import Deployment, ids_of, shop_clicks, transitions_of, wait_until
 
 EVENTS = int(os.environ.get("CHAOS_EVENTS", 40_000))
@@ -79,6 +80,23 @@ def test_unkeyed_input_gets_one_prediction_for_each_event(chaos):
     assert producer.flush(60) == 0
     late = chaos.finish(clicks)["late_events"]
     check_counts_but_for_late_events(deployment.counts(), transitions_of(clicks), late)
+
+
+def test_logins_servers_orders_and_ended_sessions_count_once(chaos):
+    shop, deployment = shoppers(EVENTS // 16, SEED), chaos.deployment
+    producer = deployment.producer()
+
+    def send(part):
+        for event in part:
+            producer.produce(deployment.clicks, orjson.dumps(event), key_of(event))
+            producer.poll(0)
+
+    chaos.run(shop.events, planned([Chaos.kill, Chaos.wipe, Chaos.leave, Chaos.freeze]), send)
+    assert producer.flush(60) == 0
+    wait_until(lambda: chaos.are_all_ready() and len(deployment.read("sessions")) >= len(shop.sessions))
+    assert chaos.finish(shop.events, has_alerts=False)["late_events"] == 0
+    assert in_order(deployment.read("sessions")) == shop.sessions
+    assert deployment.counts() == shop.transitions
 
 
 def check_counts_but_for_late_events(counted, truth, late):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @files_argument
-@click.option("--out", type=FOLDER, required=True, help="Where to write predictions, drift and rejected records.")
+@click.option("--out", type=FOLDER, required=True, help="Where to write predictions, sessions, drift and rejects.")
 @click.option("--state", type=FOLDER, help="Keep what is learned here, and go on from it next time.")
 @click.option("--top", type=int, help="How many next actions to list.  [default: 5]")
 @catalogue_option
@@ -53,6 +53,8 @@ def _lines(summary: "Summary", out: Path) -> Iterator[str]:
     yield f"predictions  {summary.predictions:,}" + (f" ({summary.late:,} for late events)" if summary.late else "")
     yield f"rejected     {_by_reason(summary.rejects)}"
     yield f"dropped      {_by_reason(summary.drops)}"
+    abandoned = f" ({summary.abandoned:,} with an abandoned cart)" if summary.abandoned else ""
+    yield f"sessions     {summary.sessions:,} ended{abandoned}"
     yield f"drift alerts {summary.alerts:,}"
     yield from _accuracy(summary)
     if failed := summary.statistics["failed_refits"]:

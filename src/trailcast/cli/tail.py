@@ -11,7 +11,7 @@ from trailcast.errors import TrailcastError
 
 
 @click.command()
-@click.argument("output", type=click.Choice(["predictions", "drift", "contexts", "metrics", "rejected"]))
+@click.argument("output", type=click.Choice(["predictions", "sessions", "drift", "contexts", "metrics", "rejected"]))
 @broker_option
 @click.option("--new", "only_new", is_flag=True, help="Start at the end of the topic, not at its beginning.")
 @click.option("--until-end", is_flag=True, help="Stop after the records that are there now.")

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
@@ -27,7 +27,7 @@ _STARTING = "the models to compile, which takes about a minute the first time on
 class LocalBackend:
     """Runs the pipeline on a thread of its own, so that the page is served even while the models compile."""
 
-    peers = ()
+    owners: Mapping[int, str] = {}
     shard_count = 1
 
     def __init__(self, settings: Settings) -> None:

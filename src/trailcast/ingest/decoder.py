@@ -24,7 +24,7 @@ from trailcast.ingest.formats import Formats
 from trailcast.ingest.origin import FileOrigin, KafkaOrigin, Origin
 from trailcast.ingest.rejected import rejected_record
 from trailcast.ingest.verdicts import Reject
-from trailcast.schemas.events import NUMBERS, Decoded, Events, event_schema
+from trailcast.schemas.events import NUMBERS, Decoded, Events, event_schema, with_column
 
 __all__ = ["Decoder", "new_id_key"]
 
@@ -117,6 +117,7 @@ class Decoder:
 
         blank = dict.fromkeys(self._names, pa.nulls(len(places), pa.string()))
         blank |= dict.fromkeys(NUMBERS, pa.nulls(len(places), pa.float32()))
+        blank["joined_device"] = pa.nulls(len(places), pa.binary())
         filled = {
             name: pa.array(column) if isinstance(column, np.ndarray) else column
             for name, column in columns.items()
@@ -133,8 +134,7 @@ class Decoder:
         if len(times) and times.min() == NO_TIME:
             times = np.concatenate([[self._last_file_time], times])
             times = times[np.maximum.accumulate(np.where(times == NO_TIME, 0, np.arange(len(times))))][1:]
-            index = self.schema.get_field_index("timestamp")
-            events = events.set_column(index, self.schema.field(index), pa.array(times))
+            events = with_column(events, "timestamp", pa.array(times))
         if len(times):
             self._last_file_time = int(times[-1])
         return events

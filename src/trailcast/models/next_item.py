@@ -15,7 +15,17 @@ from trailcast.models.names import ITEMS
 from trailcast.models.next_step import NextStepModel
 from trailcast.models.ranking.mixture import Mixture
 from trailcast.models.site import Site
-from trailcast.models.trail import MAX_CONTEXTS, RANDOM, TRAIL, Steps, begin_session, extend, retract, visitor_bit
+from trailcast.models.trail import (
+    MAX_CONTEXTS,
+    RANDOM,
+    TRAIL,
+    Steps,
+    begin_session,
+    extend,
+    inherit_history,
+    retract,
+    visitor_bit,
+)
 from trailcast.schemas.catalogue import CATALOGUE_SCHEMA
 
 
@@ -56,6 +66,9 @@ class NextItemModel(NextStepModel):
             catalogue.pass_steps(len(part.after))
             start += len(part.after)
         batch.top_items = TopK._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def inherit(self, user: Record, other: Record, is_richer: bool) -> None:
+        inherit_history(user["trail"], other["trail"])
 
     def warm_up(self) -> None:
         self.site.catalogue.update(pa.RecordBatch.from_pylist([{"item": "a", "available": True}], CATALOGUE_SCHEMA))

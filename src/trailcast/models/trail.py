@@ -113,6 +113,13 @@ def retract(trail: Record) -> None:
     trail.length -= 1
 
 
+def inherit_history(trail: Record, other: Record) -> None:
+    """Put the history of the same person's last device behind this one's latest session."""
+    kept = min(int(trail["length"]), HISTORY)
+    for field in ("history", "topics") if other["history"][0] else ():
+        trail[field][kept:] = other[field][: HISTORY - kept]
+
+
 @inner
 def visitor_bit(visitor: Key) -> Key:
     return 1 << ((visitor >> 8) & 63)

@@ -18,8 +18,10 @@ from trailcast.schemas.events import (
     PRODUCT_PATH,
     Events,
     context_column,
+    with_column,
 )
 from trailcast.sessions.batches import Arrivals, Placed
+from trailcast.state.user_keys import devices_of
 from trailcast.state.users import Users
 
 MAX_BATCH = 8192
@@ -28,12 +30,12 @@ _MAX_PRODUCT_IDS = 512
 
 
 def arrivals_of(events: Events, shards: Ints, users: Users, contexts: Sequence[str]) -> Arrivals:
-    visitors, known_users = keys_of(events["visitor"]), keys_of(events["user_id"])
+    devices, known_users = devices_of(events), keys_of(events["user_id"])
     content_keys = events["content_key"].to_numpy()
     return Arrivals(
         shard=shards,
-        slot=users.slots_for(events["visitor"], visitors, shards, known_users),
-        visitor=visitors,
+        slot=users.slots_for(devices, shards, known_users),
+        visitor=devices["device"].copy(),
         user=known_users,
         named=keys_of(events["session_id"]),
         event_id=np.where(content_keys != 0, content_keys, keys_of(events["event_id"])),
@@ -76,8 +78,7 @@ def as_placed(events: Events, as_read: AsRead, arrivals: Arrivals) -> Events:
     changes = {"action": (arrivals.action != as_read.action, events["page_type"]), "item": (is_no_item, None)}
     for name, (is_changed, text) in changes.items():
         if is_changed.any():
-            column = pc.if_else(is_changed, text, events[name])
-            events = events.set_column(events.schema.get_field_index(name), events.schema.field(name), column)
+            events = with_column(events, name, pc.if_else(is_changed, text, events[name]))
     return events
 
 

@@ -19,6 +19,7 @@ from trailcast.pipeline.render import PredictionArrays, Vocabulary, render
 from trailcast.schemas.events import Events
 from trailcast.schemas.outputs import DriftAlert, Interest, to_json
 from trailcast.sessions.batches import DROPS, LATE, Arrivals, Placed
+from trailcast.state.open_sessions import EndedSessions
 
 
 class AlertRecord(NamedTuple):
@@ -38,6 +39,7 @@ class Outputs:
     alerts: list[AlertRecord]
     dispositions: Ints
     """What became of each event, by the names in `sessions.batches`."""
+    ended_sessions: EndedSessions | None = None
 
     @property
     def drops(self) -> Counter[str]:

@@ -1,17 +1,22 @@
 """The pipeline's step, which a replay, the demo and the workers all run."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from trailcast.kernels.arrays import Arrays, Ints, Records
+from trailcast.kernels.keys import keys_of
 from trailcast.models.component import Batch
 from trailcast.models.names import ACTIONS, ITEMS
 from trailcast.pipeline.batch import MAX_BATCH, AsRead, arrivals_of, as_placed, clicks_of
 from trailcast.pipeline.components import user_layout
 from trailcast.pipeline.model import FITTED, LEARNED, Model
 from trailcast.pipeline.outputs import Outputs, outputs_of
+from trailcast.pipeline.profiles import Profiles
 from trailcast.pipeline.relative_urls import Origins, origin_texts, resolved
+from trailcast.pipeline.session_ends import Horizon, are_due
+from trailcast.pipeline.session_tally import SessionTally
 from trailcast.pipeline.shard import Shard
 from trailcast.schemas.events import Events, context_column
 from trailcast.sessions.batches import Arrivals, Placed, SessionRules
@@ -24,7 +29,10 @@ from trailcast.state.count_ledger import COUNTS, CountTally
 from trailcast.state.erasure import Erasure
 from trailcast.state.link_ledger import LINKS
 from trailcast.state.name_ledger import NAMES, NameTally
-from trailcast.state.rows import Changes, StoredState
+from trailcast.state.open_sessions import EndedSessions, OpenSessions
+from trailcast.state.people import Move, People
+from trailcast.state.rows import Changes, Row, StoredState
+from trailcast.state.user_keys import from_bytes
 from trailcast.state.users import Users
 
 _MAX_UNSAVED_CELLS = 250_000
@@ -46,8 +54,12 @@ class Pipeline:
         settings = model.settings
         self.shards: dict[int, Shard] = {}
         self._in_memory: set[int] = set()
-        self.users = Users(user_layout(), settings.state.users_mb * 2**20)
+        self.users = Users(user_layout(), settings.state.users_mb * 2**20, count)
         self._lifetime = int(settings.state.user_ttl_days * _DAY)
+        self.people, self.profiles = People(self.users.stores, count), Profiles(model, self.users, self._lifetime)
+        self.open_sessions = OpenSessions()
+        self._tally = SessionTally(model.site, self.open_sessions, self.users)
+        self._has_swept = False
         self._forgotten = new_markers()
         self._names, self._counts = NameTally(), CountTally()
         self._clocks = new_clocks(count)
@@ -59,6 +71,7 @@ class Pipeline:
         self.users.stores[index] = store
         if index not in self._in_memory:
             self._in_memory.add(index)
+            self.open_sessions.add_shard(index, store)
             for name, component in self.model.components.items():
                 stored = self.users.first_stored(index, _SAMPLED_USERS // self._count)
                 component.add_shard(index, self._count, (_section(rows, name) for rows in stored))
@@ -74,7 +87,8 @@ class Pipeline:
         """Drop a shard's cached users, since another worker may have changed them."""
         if index in self._in_memory:
             self._in_memory.remove(index)
-            self.users.drop_shard(index)
+            for cache in (self.users, self.people, self.open_sessions):
+                cache.drop_shard(index)
             self._forgotten.remove(self._forgotten.slots["shard"] == index)
             self._clocks[index] = 0
             for component in self.model.components.values():
@@ -105,10 +119,23 @@ class Pipeline:
             self._names.add_steps(placed.steps, ACTIONS)
             if batch.item_steps:
                 self._names.add_steps(batch.item_steps, ITEMS)
+        events = self._tally.add(events, arrivals, placed, batch, now)
         model.site.events += len(placed.row)
         model.experience += len(placed.row)
         self._unsaved_events += len(placed.row)
         return outputs_of(events, arrivals, placed, batch, model)
+
+    def join(self, events: Events, shard: int) -> tuple[Events, list[Move]]:
+        """Give events with only a user id their user's latest device. The shard is the home of all their users."""
+        return self.people.join(events, self.shards[shard].erasure.are_forgotten)
+
+    def end_sessions(self, horizon: Horizon) -> EndedSessions:
+        """Take out the sessions that have ended. Their records must be stored with the next checkpoint."""
+        sessions, clocks = self.open_sessions.sessions, np.minimum(self._clocks["time"], self._now)
+        is_due = are_due(sessions, clocks, horizon, self.model.site.session_gap)
+        if len(self.shards) < len(self._in_memory):  # the others are being taken over again
+            is_due &= np.isin(sessions["shard"], list(self.shards))
+        return self.open_sessions.end(is_due)
 
     def adopt(self, name: str, fitted: Arrays) -> None:
         """Use a refit's result, and pass it to the other workers with the next checkpoint."""
@@ -119,7 +146,10 @@ class Pipeline:
     def forget(self, shard: int, ids: Sequence[str], now: int) -> int:
         """Erase these users or devices from a shard. Returns how many rows they had."""
         erased = self.shards[shard].erasure.forget(ids, now)
-        for visitor in erased:
+        people = keys_of(pa.array(ids, pa.string()))
+        self.people.forget(people[people % self._count == shard].tolist())
+        self.open_sessions.forget(from_bytes(list(erased)))
+        for visitor in erased.values():
             for name, component in self.model.components.items():
                 if component.user_state is not None:
                     component.forget(visitor[name])
@@ -127,7 +157,7 @@ class Pipeline:
 
     @property
     def needs_checkpoint(self) -> bool:
-        return self.users.is_full or len(self._counts) > _MAX_UNSAVED_CELLS
+        return self.users.is_full or self.people.is_full or len(self._counts) > _MAX_UNSAVED_CELLS
 
     def checkpoint(self, final: bool = False) -> dict[int, Changes]:
         """Each shard's changes since the last checkpoint. A `final` one also holds what is saved only now and then."""
@@ -141,16 +171,28 @@ class Pipeline:
                 self.shards[turn].keep_blob(LEARNED, learned)
         self._checkpoints, self._unsaved_events = self._checkpoints + 1, 0
         saved = self.users.save()
-        for index, shard in self.shards.items():
-            shard.erasure.sweep(min(int(self._clocks["time"][index]), self._now), self._lifetime, len(saved[index]))
+        for index, rows in (*self.people.save().items(), *self._saved_sessions().items()):
+            saved[index] += rows
+        clocks = np.minimum(self._clocks["time"], self._now).tolist()
+        swept = [
+            shard.erasure.sweep(clocks[index], self._lifetime, len(saved[index]))
+            for index, shard in self.shards.items()
+        ]
+        self._has_swept = any(swept)
         return {index: shard.checkpoint(saved[index]) for index, shard in self.shards.items()}
 
-    def relies_on(self, changes: Mapping[int, Changes]) -> bool:
-        """Return whether the last checkpoint must be stored before the pipeline is used again.
+    @property
+    def relies_on_checkpoint(self) -> bool:
+        """Whether the last checkpoint must be stored before the pipeline is used again.
 
-        It must if it evicted or deleted users, since reading them from the store before then would give stale rows.
+        It must if it evicted or expired users, since reading them from the store before then would give stale rows.
         """
-        return self.users.has_evicted or any(row is None for each in changes.values() for _, row in each.users)
+        return self.users.has_evicted or self.people.has_evicted or self._has_swept
+
+    def _saved_sessions(self) -> dict[int, list[Row]]:
+        if not self._keeps_model:
+            self.open_sessions.forget_changes()
+        return self.open_sessions.save(self.shards)
 
     def _with_absolute_urls(self, events: Events, slots: Ints) -> Events:
         if events["url"].null_count == len(events):

@@ -12,7 +12,7 @@ from trailcast.kernels.arrays import Ints, Keys, Records
 from trailcast.kernels.compiling import compiled
 from trailcast.kernels.keys import hash_name
 from trailcast.kernels.text import Text, span_of, text_of
-from trailcast.schemas.events import Events
+from trailcast.schemas.events import Events, with_column
 
 _SLASH = ord("/")
 
@@ -47,8 +47,7 @@ def resolved(events: Events, origins: pa.Array, exact_urls: bool) -> Events:
         "topic": pc.if_else(pc.equal(events["topic"], events["action"]), action_hosts, ""),
     }
     for name, prefix in prefixes.items():
-        column = pc.binary_join_element_wise(prefix.fill_null(""), events[name], "")
-        events = events.set_column(events.schema.get_field_index(name), events.schema.field(name), column)
+        events = with_column(events, name, pc.binary_join_element_wise(prefix.fill_null(""), events[name], ""))
     return events
 
 

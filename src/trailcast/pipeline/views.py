@@ -73,9 +73,19 @@ def predict_path(model: Model, steps: Sequence[str]) -> PathOutlook:
     return {**_outlook(model, *trails_of(model, path)), "unknown": unknown}
 
 
-def visitor_of(pipeline: Pipeline, visitor_id: str, *, history: bool = False) -> Visitor | None:
-    """The visitor with this id, or a device in memory that this known user has used: whichever was seen last."""
-    states = [pipeline.users.peek(key_of_device(visitor_id)), *_devices_in_memory(pipeline, visitor_id)]
+def visitor_of(
+    pipeline: Pipeline, visitor_id: str, *, history: bool = False, device: bytes | None = None
+) -> Visitor | None:
+    """The visitor with this id, or this known user on their latest device: whichever was seen last.
+
+    `device` is that device's key, if the user's home shard runs elsewhere.
+    """
+    person = key_of(visitor_id)
+    device = device or pipeline.people.device_of(person)
+    states = [
+        pipeline.users.peek(key_of_device(visitor_id)),
+        pipeline.users.peek_person(device, person) if device else None,
+    ]
     known = [state for state in states if state is not None and state["visit"]["events"]]
     if not known:
         return None
@@ -90,12 +100,6 @@ def visitor_of(pipeline: Pipeline, visitor_id: str, *, history: bool = False) ->
 def latest(visitors: Iterable[Visitor | None]) -> Visitor | None:
     """Return the most recently seen of the visitors that several workers know under one id."""
     return max(filter(None, visitors), key=lambda visitor: visitor["last_seen"], default=None)
-
-
-def _devices_in_memory(pipeline: Pipeline, user_id: str) -> Records:
-    """Return a known user's cached devices. The store has no index by user, as that would cost a write per device."""
-    rows = pipeline.users.rows
-    return rows[np.flatnonzero(rows["visit"]["owner"] == key_of(user_id))]
 
 
 def _describe(model: Model, state: Record) -> Visitor:

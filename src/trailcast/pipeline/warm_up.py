@@ -66,3 +66,5 @@ def warm_up(settings: Settings) -> None:
     model.site.links.absorb(link_ledger.columns(link_ledger.entries_of(model.site.links.take_changes())))
     model.site.counts.rows.remove_rarest(model.site.counts.rows.slots["total"])
     pipeline.forget(0, ["a"], 1)
+    pipeline.shards[0].erasure.are_forgotten(np.ones(1, np.int64), np.ones(1, np.int64))
+    pipeline.open_sessions.place(np.zeros(0, np.int64))

@@ -20,6 +20,10 @@ class UserQuery(Struct, forbid_unknown_fields=True):
     history: Annotated[bool, Meta(description="Add `earlier_interests`, which takes several times as long.")] = False
 
 
+class SearchQuery(UserQuery, forbid_unknown_fields=True):
+    device: Annotated[str, Meta(pattern="^(fe[0-9a-f]{40})?$")] = ""
+
+
 class PathQuery(Struct, forbid_unknown_fields=True):
     action: Annotated[list[Name], Meta(min_length=1, max_length=100, description="Each step, oldest first.")]
 
@@ -35,6 +39,8 @@ class Search(Struct):
 
     shards: list[int]
     visitor: Visitor | None
+    device: str = ""
+    """The key of the user's latest device, in hexadecimal, if this worker has their home shard."""
 
 
 class Second(Struct):

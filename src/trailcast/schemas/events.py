@@ -9,7 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 Events: TypeAlias = pa.RecordBatch
 ByReason: TypeAlias = Mapping[str, Sequence[int]]
@@ -18,6 +20,9 @@ BACKGROUND_CATEGORIES = ("region", "gender", "marriage", "education")
 BACKGROUND_NUMBERS = ("age", "income")
 NUMBERS = (*BACKGROUND_NUMBERS, "value")
 ID_SEPARATOR = "\t"
+
+ARRIVED = pa.field("arrived", pa.int64())
+"""The column that the workers add to events: the Kafka time of their record."""
 
 # The bits of an event's `view`.
 PAGE_CALL = 1
@@ -28,10 +33,23 @@ OWN_ACTION = 4
 """The site named its action, so no page type may replace that."""
 PRODUCT_PATH = 8
 """Its URL is a plain path that ends in its product's id, and so is no private link."""
+FROM_SERVER = 16
+"""It has no anonymous id, though its tracker gives every device one."""
 
 
 def context_column(name: str) -> str:
     return f"context:{name}"
+
+
+def has_both_ids(events: Events) -> NDArray[np.bool_]:
+    """Flag the events that link a known user to a device."""
+    if len(events) in (events["user_id"].null_count, events["anonymous_id"].null_count):
+        return np.zeros(len(events), np.bool_)
+    return np.asarray(np.logical_and(events["user_id"].is_valid(), events["anonymous_id"].is_valid()))
+
+
+def with_column(events: Events, name: str, column: pa.Array) -> Events:
+    return events.set_column(events.schema.get_field_index(name), events.schema.field(name), column)
 
 
 def event_schema(contexts: Sequence[str]) -> pa.Schema:
@@ -44,6 +62,8 @@ def event_schema(contexts: Sequence[str]) -> pa.Schema:
             pa.field("visitor", pa.string(), nullable=False),
             pa.field("user_id", pa.string()),
             pa.field("anonymous_id", pa.string()),
+            # The key of the device that an event with only a user id has joined. Decoding leaves it null.
+            pa.field("joined_device", pa.binary()),
             pa.field("session_id", pa.string()),
             # As given, else derived from the event's position.
             pa.field("event_id", pa.string(), nullable=False),

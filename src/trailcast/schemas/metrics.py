@@ -19,6 +19,8 @@ class Totals(Struct):
     forwarded_events: int = 0
     alerts: int = 0
     withheld_alerts: int = 0
+    sessions: int = 0
+    withheld_sessions: int = 0
 
 
 class ShardMetrics(Struct):

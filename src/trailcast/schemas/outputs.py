@@ -59,6 +59,21 @@ class DriftAlert(Struct, kw_only=True):
     version: int = VERSION
 
 
+class Session(Struct, kw_only=True):
+    """A session has ended."""
+
+    user_id: str
+    anonymous_id: str | UnsetType = UNSET
+    session_id: str
+    started: int
+    ended: int
+    steps: int
+    goals: list[str]
+    cart: list[str]
+    abandoned: bool
+    version: int = VERSION
+
+
 class Community(Struct):
     id: str
     share: Chance

@@ -5,7 +5,7 @@ A device belongs to the first known user seen on it. Any other known user on it 
 
 import numpy as np
 
-from trailcast.kernels.arrays import Flags, Ints, Keys, Record, Records
+from trailcast.kernels.arrays import Flags, Ints, Key, Keys, Record, Records
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.hash_table import HashTable, claim, find
 from trailcast.kernels.keys import combine
@@ -36,12 +36,24 @@ def mark_forgotten(markers: Records, used: Ints, shard: int, keys: Keys, times: 
         marker.shard, marker.time = shard, times[index]
 
 
+@compiled
+def find_forgotten(markers: Records, shard: int, keys: Keys, times: Ints, flags: Flags) -> None:
+    for index, key in enumerate(keys):
+        flags[index] = _is_marked(markers, key, shard, times[index])
+
+
 @inner
 def is_forgotten(markers: Records, arrivals: Arrivals, row: int) -> bool:
-    user = markers[find(markers, combine(arrivals.user[row], arrivals.shard[row]))]
-    device = markers[find(markers, combine(arrivals.visitor[row], arrivals.shard[row]))]
-    time = arrivals.time[row]
-    return bool((user.key != 0 and time <= user.time) or (device.key != 0 and time <= device.time))
+    shard, time = arrivals.shard[row], arrivals.time[row]
+    return _is_marked(markers, arrivals.user[row], shard, time) or _is_marked(
+        markers, arrivals.visitor[row], shard, time
+    )
+
+
+@inner
+def _is_marked(markers: Records, key: Key, shard: int, time: int) -> bool:
+    marker = markers[find(markers, combine(key, shard))]
+    return bool(marker.key != 0 and time <= marker.time)
 
 
 @inner

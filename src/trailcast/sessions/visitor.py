@@ -24,6 +24,7 @@ VISIT = np.dtype(
         ("step_sequences", "i8", STRAGGLER_STEPS),
         ("origin", "i8"),  # the scheme and host of the latest URL that had them
         ("events", "i8"),
+        ("inherited_events", "i8"),  # those that the profile had been through on other devices
         ("late_events", "i4"),
         ("streak", "i4"),  # steps since the last long silence, whatever their sessions
         ("fingerprints", "i8", FINGERPRINTS),  # of the latest events, to know a duplicate by

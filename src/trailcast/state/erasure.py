@@ -6,12 +6,12 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from trailcast.kernels.arrays import Record
+from trailcast.kernels.arrays import Flags, Ints, Keys, Record
 from trailcast.kernels.hash_table import HashTable
-from trailcast.kernels.keys import keys_of
-from trailcast.sessions.identity import mark_forgotten
+from trailcast.sessions.identity import find_forgotten, mark_forgotten
+from trailcast.state.people import REFRESH_MS, Entry
 from trailcast.state.rows import Changes, StoredState
-from trailcast.state.user_keys import device_of, from_bytes
+from trailcast.state.user_keys import PERSON, PREFIX, as_bytes, from_bytes, owned_key, user_keys_of, without_guest
 from trailcast.state.user_rows import last_time_and_owner
 from trailcast.state.users import Users
 
@@ -32,16 +32,19 @@ class Erasure:
         self._cursor = b""
         self._next_sweep = 0
 
-    def forget(self, ids: Sequence[str], now: int) -> list[Record]:
-        """Erase each id's rows, on all of a user's devices. Returns what they held."""
-        keys = set(keys_of(pa.array(ids, pa.string())).tolist()) - {0}
-        row_keys = self._users.keys_in_memory(self._shard, np.array(list(keys), np.int64))
-        for row_key, value in self._store.items("users"):
-            if device_of(row_key) in keys or last_time_and_owner(value)[1] in keys:
-                row_keys.append(row_key)
+    def forget(self, ids: Sequence[str], now: int) -> dict[bytes, Record]:
+        """Erase each id's rows, on all of a user's devices. Returns what they held, by their keys."""
+        devices = user_keys_of(pa.array(list(filter(None, ids)), pa.string()))
+        keys = set(devices["device"].tolist())
+        row_keys = self._users.unstored_keys(self._shard, devices["device"])
+        for device in as_bytes(devices[devices["kafka_hash"] % self._users.shard_count == self._shard]):
+            row_keys += (key for key, _ in self._store.items("users", without_guest(device)))
+        for start in map(owned_key, keys):
+            row_keys += (key.removeprefix(start) for key, _ in self._store.items("users", start))
         erased = {row_key: state for row_key in row_keys if (state := self._users.peek(row_key)) is not None}
         self._users.discard(set(erased))
-        self._changes.users += [(row_key, None) for row_key in erased]
+        for row_key, state in erased.items():
+            self._delete(row_key, int(state["visit"]["owner"]))
 
         times = dict.fromkeys(keys, now)
         for row_key, state in zip(from_bytes(list(erased)), erased.values(), strict=True):
@@ -50,22 +53,26 @@ class Erasure:
                 times[key] = max(times.get(key, now), int(state["visit"]["last_time"]))
         self._mark(times)
         self._changes.model += [(MARKER_PREFIX + b"%d" % key, b"%d" % time) for key, time in times.items()]
-        return list(erased.values())
+        return erased
 
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
         return changes
 
-    def sweep(self, clock: int, lifetime: int, users_saved: int) -> None:
-        """Scan the next stretch of the table and delete idle users.
+    def sweep(self, clock: int, lifetime: int, users_saved: int) -> bool:
+        """Scan the next stretch of the table and delete idle users. Returns whether there were any.
 
         Each call reads more rows than were just saved, so that a sweep always ends. The next begins only after a pause.
         """
         if not self._cursor and clock < self._next_sweep:
-            return
-        horizon, limit = clock - lifetime, _LEAST_SWEEP + 2 * users_saved
+            return False
+        horizon, limit, deleted = clock - lifetime, _LEAST_SWEEP + 2 * users_saved, len(self._changes.users)
         rows = list(islice(self._store.items("users", start=self._cursor), limit))
-        self._changes.users += [(key, None) for key, value in rows if last_time_and_owner(value)[0] < horizon]
+        for key, value in rows:
+            if key.startswith(PREFIX) and (header := last_time_and_owner(value))[0] < horizon:
+                self._delete(key, header[1])
+            elif key.startswith(PERSON) and Entry.of(value).time < horizon - REFRESH_MS:
+                self._changes.users.append((key, None))
         self._cursor = rows[-1][0] + b"\0" if len(rows) == limit else b""
         if not self._cursor:
             self._next_sweep = clock + lifetime // _SWEEPS_PER_LIFETIME
@@ -73,6 +80,17 @@ class Erasure:
             self._changes.model[:0] = stale  # first, as the same id may just have been forgotten again
             markers = self._markers.slots
             self._markers.remove((markers["shard"] == self._shard) & (markers["time"] < horizon))
+        return len(self._changes.users) > deleted
+
+    def are_forgotten(self, keys: Keys, times: Ints) -> Flags:
+        """Flag the events of users who were forgotten at or after their time."""
+        flags = np.zeros(len(keys), np.bool_)
+        if len(self._markers):
+            find_forgotten(self._markers.slots, self._shard, keys, times.copy(), flags)
+        return flags
+
+    def _delete(self, row_key: bytes, owner: int) -> None:
+        self._changes.users += [(row_key, None), *[(owned_key(owner, row_key), None)] * (owner != 0)]
 
     def _mark(self, times: dict[int, int]) -> None:
         if times:

@@ -16,7 +16,7 @@ from trailcast.state.journal import as_deltas
 from trailcast.state.link_ledger import LINKS
 from trailcast.state.name_ledger import NAMES
 from trailcast.state.rows import EVENT_COUNT_KEY, ID_KEY, Changes, Row, StoredState
-from trailcast.state.user_keys import from_bytes
+from trailcast.state.user_keys import PREFIX, shard_of_key
 from trailcast.state.user_rows import LAYOUT_PREFIX, last_time_and_owner
 
 _LAST_VISITORS, _FAR_AHEAD_MS = 5, 3_600_000
@@ -28,7 +28,9 @@ def history_end(store: StoredState) -> int:
 
     Too early an end does little harm, since a visitor's own state tells which events it has had already.
     """
-    latest = heapq.nlargest(_LAST_VISITORS, (last_time_and_owner(value)[0] for _, value in store.items("users")))
+    latest = heapq.nlargest(
+        _LAST_VISITORS, (last_time_and_owner(value)[0] for _, value in store.items("users", PREFIX))
+    )
     return max((time for time in latest if time <= latest[-1] + _FAR_AHEAD_MS), default=0)
 
 
@@ -46,7 +48,7 @@ def split(store: StoredState, count: int) -> Iterator[tuple[int, Changes]]:
             yield 0, Changes(model=[(key, value)])
     users = store.items("users")
     while part := list(islice(users, _USERS_AT_ONCE)):
-        shards = from_bytes([key for key, _ in part])["kafka_hash"] % count
+        shards = np.array([shard_of_key(key, count) for key, _ in part])
         for shard in np.unique(shards).tolist():
             yield shard, Changes(users=[part[index] for index in np.flatnonzero(shards == shard)])
 

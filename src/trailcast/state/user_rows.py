@@ -72,6 +72,14 @@ class UserLayout:
             else:
                 rows[own_slots] = self._converted(packed, len(values), self._stored_layout(layout_id, store))
 
+    def unpacked(self, stored: list[bytes], store: StoredState) -> Records:
+        rows = np.zeros(len(stored), self.dtype)
+        self.unpack(stored, rows, np.arange(len(rows)), store)
+        return rows
+
+    def is_layout_of(self, stored: bytes) -> bool:
+        return int.from_bytes(stored[_LAYOUT_ID], "little") == self.id
+
     def _stored_layout(self, layout_id: int, store: StoredState) -> "UserLayout":
         if layout_id not in self._earlier:
             if (arrays := blobs.from_rows(name := _name_of(layout_id), dict(store.items("model", name)))) is None:

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
-import pyarrow as pa
 
-from trailcast.kernels.arrays import Flags, Ints, Key, Keys, Record, Records, words_of
+from trailcast.kernels.arrays import Ints, Key, Keys, Record, Records, words_of
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.hash_table import HashTable, claim, find, prefetch
 from trailcast.kernels.keys import combine
 from trailcast.sessions.identity import find_guests
 from trailcast.state.rows import Row, StoredState
-from trailcast.state.user_keys import USER_KEY, as_bytes, from_bytes, user_keys_of
+from trailcast.state.user_keys import PREFIX, USER_KEY, as_bytes, from_bytes, key_of_guest, owned_key, shard_of_key
 from trailcast.state.user_rows import UserLayout
 
 _PLACE = np.dtype([("key", "i8"), ("slot", "i8")])
@@ -23,17 +22,19 @@ _UNPACKED_AT_ONCE = 1024
 
 
 class Users:
-    def __init__(self, layout: UserLayout, max_bytes: int) -> None:
-        self.layout = layout
+    def __init__(self, layout: UserLayout, max_bytes: int, shard_count: int) -> None:
+        self.layout, self.shard_count = layout, shard_count
         self.stores: dict[int, StoredState] = {}
         self._capacity = max(max_bytes // layout.dtype.itemsize, 1000)
         self._places = HashTable(_PLACE)
         self.rows, self._keys = np.zeros(0, layout.dtype), np.zeros(0, USER_KEY)
-        self._last_used, self._shards = np.zeros((2, 0), np.int64)
+        self._last_used, self._shards, self._indexed = np.zeros((3, 0), np.int64)
         self._free = np.zeros(0, np.int64)
         self._erased: set[bytes] = set()
         """Rows that the store still holds, until the next checkpoint deletes them."""
-        self._batches = self._saved_at = 0
+        self._being_erased: set[bytes] = set()
+        """Those that the last checkpoint deletes, which may not have reached the store yet."""
+        self._batches = self._saved_at = self._stored_at = 0
         self.has_evicted = False
         """Whether the last `save` made visitors leave memory."""
 
@@ -41,82 +42,102 @@ class Users:
     def is_full(self) -> bool:
         return len(self._places) > self._capacity
 
-    def slots_for(self, devices: pa.Array, keys: Keys, shards: Ints, known_users: Keys) -> Ints:
+    def slots_for(self, devices: Records, shards: Ints, known_users: Keys) -> Ints:
         """Return the index in `rows` of each event's visitor, loading any not in memory and marking all as changed."""
         self._batches += 1
-        slots = self._load(devices, keys, np.zeros_like(keys), shards)
+        slots = self._load(devices, shards)
         is_guest = np.zeros(len(slots), np.bool_)
         find_guests(self.rows["visit"], slots, known_users, is_guest)
         if is_guest.any():
-            guests = known_users[is_guest]
-            slots[is_guest] = self._load(devices.filter(is_guest), keys[is_guest], guests, shards[is_guest])
-            self.rows["visit"]["owner"][slots[is_guest]] = guests
+            guests = devices[is_guest]
+            guests["guest"] = known_users[is_guest]
+            slots[is_guest] = self._load(guests, shards[is_guest])
+            self.rows["visit"]["owner"][slots[is_guest]] = guests["guest"]
         return slots
 
+    def keys_at(self, slots: Ints) -> Records:
+        return self._keys[slots]
+
     def peek(self, row_key: bytes) -> Record | None:
-        """Return a copy of one visitor's state from memory or from a store, without caching it."""
+        """Return a copy of one visitor's state from memory or from its store, without caching it."""
         if (slot := self._slot_of(row_key)) != _FREE:
             return self.rows[slot : slot + 1].copy()[0]
-        for store in self.stores.values() if row_key not in self._erased else ():
-            if stored := store.get("users", row_key):
-                return self._unpacked([stored], store)[0]
-        return None
+        store = self.stores.get(shard_of_key(row_key, self.shard_count))
+        stored = store and not self._is_erased(row_key) and store.get("users", row_key)
+        return self.layout.unpacked([stored], store)[0] if store and stored else None
+
+    def peek_person(self, device: bytes, person: int) -> Record | None:
+        """Like `peek`, for a known user on a device of which they may be a guest."""
+        state = self.peek(device)
+        if state is not None and state["visit"]["owner"] in (0, person):
+            return state
+        return self.peek(key_of_guest(device, person))
 
     def first_stored(self, shard: int, limit: int) -> Iterator[Records]:
         """Copies of some of a shard's stored visitors, a few at a time. Keys are hashes, so they are a fair sample."""
-        values = (value for _, value in islice(self.stores[shard].items("users"), limit))
+        values = (value for _, value in islice(self.stores[shard].items("users", PREFIX), limit))
         while stored := list(islice(values, _UNPACKED_AT_ONCE)):
-            yield self._unpacked(stored, self.stores[shard])
+            yield self.layout.unpacked(stored, self.stores[shard])
 
-    def keys_in_memory(self, shard: int, people: Keys) -> list[bytes]:
-        """The row keys of a shard's visitors in memory whose device or owner is one of these."""
-        slots = np.flatnonzero((self._last_used > 0) & (self._shards == shard))
+    def unstored_keys(self, shard: int, people: Keys) -> list[bytes]:
+        """The row keys of a shard's visitors whose device or owner is one of these, and who may not be stored yet."""
+        slots = np.flatnonzero((self._last_used > self._stored_at) & (self._shards == shard))
         is_theirs = np.isin(self._keys["device"][slots], people) | np.isin(self.rows["visit"]["owner"][slots], people)
         return as_bytes(self._keys[slots[is_theirs]])
 
     def discard(self, row_keys: set[bytes]) -> None:
         self._erased |= row_keys
-        self._release(np.isin(np.arange(len(self.rows)), list(map(self._slot_of, row_keys))))
+        self._release([slot for slot in map(self._slot_of, row_keys) if slot != _FREE])
 
     def drop_shard(self, shard: int) -> None:
-        self._release(self._shards == shard)
+        self._release(np.flatnonzero(self._shards == shard))
 
     def save(self) -> dict[int, list[Row]]:
         """Return each shard's rows that changed since the last call. If memory is full, evict those idle longest."""
         changed = np.flatnonzero(self._last_used > self._saved_at)
-        self._saved_at, self._erased = self._batches, set()
-        if len(blank := changed[self.rows["visit"]["events"][changed] == 0]):  # their only events were dropped
-            self._release(np.isin(np.arange(len(self.rows)), blank))
-            changed = np.setdiff1d(changed, blank)
+        self._stored_at, self._saved_at = self._saved_at, self._batches
+        self._erased = {key for key in self._erased if self._slot_of(key) == _FREE}  # the others have come back
+        self._being_erased, self._erased = self._erased, set()
+        is_blank = self.rows["visit"]["events"][changed] == 0  # their only events were dropped
+        self._release(changed[is_blank])
+        changed = changed[~is_blank]
         rows: dict[int, list[Row]] = {shard: [] for shard in self.stores}
         packed = zip(as_bytes(self._keys[changed]), self.layout.pack(self.rows, changed), strict=True)
         for shard, row in zip(self._shards[changed].tolist(), packed, strict=True):
             rows[shard].append(row)
+        for shard, key in self._index_keys(changed):
+            rows[shard].append((key, b""))
         self.has_evicted = self.is_full
         if self.is_full:
-            leaving = np.zeros(len(self.rows), np.bool_)
-            leaving[np.argsort(self._last_used)[: -(self._capacity // 2)]] = True
-            self._release(leaving)
+            self._release(np.argsort(self._last_used)[: -(self._capacity // 2)])
         return rows
+
+    def _index_keys(self, slots: Ints) -> Iterator[tuple[int, bytes]]:
+        """List each row under its owner once in every session, since a sweep may have erased it before that."""
+        visits = self.rows["visit"]
+        owners, stamps = visits["owner"][slots], visits["owner"][slots] ^ visits["started"][slots]
+        is_due = (owners != 0) & (owners != self._keys["device"][slots]) & (stamps != self._indexed[slots])
+        self._indexed[slots] = stamps
+        keys = map(owned_key, owners[is_due].tolist(), as_bytes(self._keys[slots[is_due]]))
+        return zip(self._shards[slots[is_due]].tolist(), keys, strict=True)
+
+    def _is_erased(self, row_key: bytes) -> bool:
+        return row_key in self._erased or row_key in self._being_erased
 
     def _slot_of(self, row_key: bytes) -> int:
         key = from_bytes([row_key])[0]
         return _find_slot(self._places.slots, int(key["device"]), int(key["guest"]))
 
-    def _unpacked(self, stored: list[bytes], store: StoredState) -> Records:
-        rows = np.zeros(len(stored), self.layout.dtype)
-        self.layout.unpack(stored, rows, np.arange(len(rows)), store)
-        return rows
-
-    def _load(self, devices: pa.Array, keys: Keys, guests: Keys, shards: Ints) -> Ints:
+    def _load(self, keys: Records, shards: Ints) -> Ints:
         self._make_room(len(keys))
-        slots, newcomers = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
-        count = _assign(self._places.slots, self._places.used, keys, guests, self._free, slots, newcomers)
+        slots, newcomers = np.empty((2, len(keys)), np.int64)
+        devices, guests = keys["device"].copy(), keys["guest"].copy()
+        count = _assign(self._places.slots, self._places.used, devices, guests, self._free, slots, newcomers)
         self._last_used[slots] = self._batches
         if count:
             newcomers, self._free = newcomers[:count], self._free[count:]
             taken = slots[newcomers]
-            self._keys[taken] = user_keys_of(devices.take(newcomers), guests[newcomers])
+            self._keys[taken] = keys[newcomers]
             self._shards[taken] = shards[newcomers]
             for shard in np.bincount(shards[newcomers]).nonzero()[0].tolist():
                 self._read(taken[shards[newcomers] == shard], self.stores[shard])
@@ -126,8 +147,8 @@ class Users:
         """Fill the rows of visitors who have just come, if the store knows them."""
         row_keys = as_bytes(self._keys[slots])
         stored = store.get_many("users", row_keys)
-        if self._erased:
-            stored = [None if key in self._erased else row for key, row in zip(row_keys, stored, strict=True)]
+        if self._erased or self._being_erased:
+            stored = [None if self._is_erased(key) else row for key, row in zip(row_keys, stored, strict=True)]
         if found := list(filter(None, stored)):
             self.layout.unpack(found, self.rows, slots[np.fromiter(map(bool, stored), np.bool_, len(slots))], store)
 
@@ -139,18 +160,19 @@ class Users:
             rows = np.zeros(size, self.layout.dtype)
             words_of(rows)[:held] = words_of(self.rows)
             self.rows = rows
-            self._last_used, self._shards = (np.pad(each, (0, size - held)) for each in (self._last_used, self._shards))
+            by_slot = self._last_used, self._shards, self._indexed
+            self._last_used, self._shards, self._indexed = (np.pad(each, (0, size - held)) for each in by_slot)
             self._keys = np.concatenate([self._keys, np.zeros(size - held, USER_KEY)])
             self._free = np.flatnonzero(self._last_used == 0)
 
-    def _release(self, leaving: Flags) -> None:
-        leaving &= self._last_used > 0
-        if not leaving.any():
-            return
-        self._places.remove(leaving[self._places.slots["slot"]])
-        words_of(self.rows)[leaving] = 0
-        self._keys[leaving], self._last_used[leaving] = 0, 0
-        self._free = np.flatnonzero(self._last_used == 0)
+    def _release(self, slots: Ints | list[int]) -> None:
+        leaving = np.zeros(len(self.rows), np.bool_)
+        leaving[slots] = self._last_used[slots] > 0
+        if leaving.any():
+            self._places.remove(leaving[self._places.slots["slot"]])
+            words_of(self.rows)[leaving] = 0
+            self._keys[leaving] = self._last_used[leaving] = self._indexed[leaving] = 0
+            self._free = np.flatnonzero(self._last_used == 0)
 
 
 @inner

@@ -2,8 +2,10 @@
 
 import tempfile
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -12,15 +14,20 @@ import numpy as np
 from trailcast.config import Settings
 from trailcast.errors import TrailcastError
 from trailcast.ingest.decoder import new_id_key
+from trailcast.kernels.keys import key_of
 from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.outputs import Outputs
 from trailcast.pipeline.pipeline import Pipeline
 from trailcast.pipeline.refits import checked, run_in_thread
-from trailcast.schemas.events import Events
+from trailcast.pipeline.session_ends import Horizon
+from trailcast.schemas.events import Events, has_both_ids
 from trailcast.state.folders import is_workers, upgrade_in_place
+from trailcast.state.open_sessions import EndedSessions
+from trailcast.state.people import Move
 from trailcast.state.rows import ID_KEY, Changes, Row
 from trailcast.state.store import Store
+from trailcast.state.user_keys import PERSON
 from trailcast.streams.files.catalogue import load_catalogue
 
 
@@ -45,21 +52,33 @@ class LocalRun:
             load_catalogue(self.model.site.catalogue, settings.input)
             self.id_key = self.store.get("model", ID_KEY) or new_id_key()
             self.store.write(Changes(model=[(ID_KEY, self.id_key)]))
+            self._has_people = any(self.store.items("users", PERSON))
             self.close = stack.pop_all().close
 
     def process(self, events: Events) -> list[Outputs]:
         """Run any number of events through the pipeline, and checkpoint first if memory calls for it."""
         if self.pipeline.needs_checkpoint:
             self.save()
+        events, moves = self._joined(events)
         outputs, start = [], 0
         while start < len(events):
             if self.model.refit_due:
                 self._refit()
-            part = events[start : start + min(MAX_BATCH, self.model.events_until_refit)]
-            stepped = self.pipeline.step(part, np.zeros(len(part), np.int64), time.time_ns() // 1_000_000)
+            while moves and moves[0].row == start:
+                self._carry_profile(events, moves.popleft())
+            end = min(start + min(MAX_BATCH, self.model.events_until_refit), moves[0].row if moves else len(events))
+            stepped = self.pipeline.step(events[start:end], np.zeros(end - start, np.int64), _now())
             outputs.append(stepped.from_row(start))
-            start += len(part)
+            start = end
+        if outputs:
+            outputs[-1] = replace(outputs[-1], ended_sessions=self.pipeline.end_sessions(Horizon()))
         return outputs
+
+    def end_sessions(self, *, all_of_them: bool) -> EndedSessions:
+        """At the end of the input, end every session, or those that its last event shows to be over."""
+        sessions = self.pipeline.open_sessions.sessions
+        last_time = min(sessions["ended"].max(), _now())
+        return self.pipeline.open_sessions.end((sessions["deadline"] < last_time) | all_of_them)
 
     def save(self, notes: Sequence[Row] = (), *, final: bool = False) -> None:
         """Store all changes so far, together with the caller's own rows of the `local` table."""
@@ -69,10 +88,25 @@ class LocalRun:
 
     def forget(self, ids: Sequence[str]) -> int:
         """Erase people, down to the files on disk. Returns how many profiles they had."""
-        erased = self.pipeline.forget(0, ids, time.time_ns() // 1_000_000)
+        erased = self.pipeline.forget(0, ids, _now())
         self.save()
         self.store.compact()
         return erased
+
+    def _joined(self, events: Events) -> tuple[Events, deque[Move]]:
+        """Give events with only a user id their device. Also returns the moves that have a profile to carry."""
+        self._has_people = self._has_people or bool(has_both_ids(events).any())
+        if not self._has_people:
+            return events, deque()
+        events, moves = self.pipeline.join(events, 0)
+        return events, deque(
+            move for move in moves if not move.is_guess or self.pipeline.users.peek(move.left) is not None
+        )
+
+    def _carry_profile(self, events: Events, move: Move) -> None:
+        person, time = key_of(events["user_id"][move.row].as_py()), events["timestamp"][move.row].as_py()
+        if profile := self.pipeline.profiles.of(person, move.left, time):
+            self.pipeline.profiles.inherit(person, move.came_to, profile)
 
     def _refit(self) -> None:
         for name, job in self.model.refit_jobs().items():
@@ -88,3 +122,7 @@ class LocalRun:
                 self.save(final=True)
         finally:
             self.close()
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000

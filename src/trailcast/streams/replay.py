@@ -20,12 +20,14 @@ import pyarrow.compute as pc
 
 from trailcast.config import Settings
 from trailcast.errors import TrailcastError
+from trailcast.pipeline.session_ends import session_records
 from trailcast.schemas.events import Decoded
+from trailcast.state.open_sessions import EndedSessions
 from trailcast.state.rows import Row
 from trailcast.streams.files import EventFiles
 from trailcast.streams.local import LocalRun
 
-OUTPUTS = ("predictions.jsonl", "drift.jsonl", "rejected.jsonl")
+OUTPUTS = ("predictions.jsonl", "drift.jsonl", "rejected.jsonl", "sessions.jsonl")
 _BATCHES_PER_CHECKPOINT = 32
 _BOOKMARK, _LEARNED_FILE = b"replay/bookmark", b"replay/file/"
 
@@ -34,6 +36,8 @@ _BOOKMARK, _LEARNED_FILE = b"replay/bookmark", b"replay/file/"
 class Summary:
     predictions: int = 0
     alerts: int = 0
+    sessions: int = 0
+    abandoned: int = 0
     late: int = 0
     rejects: Counter[str] = field(default_factory=Counter)
     drops: Counter[str] = field(default_factory=Counter)
@@ -91,6 +95,8 @@ def replay(
                     bookmark.batches, bookmark.sizes = number, _flush(files)
                     run.save([(_BOOKMARK, orjson.dumps(bookmark))])
             on_progress(source.progress, summary)
+        # With a state, the next file may continue the latest sessions.
+        _write_sessions(run, run.end_sessions(all_of_them=not state), files[-1], summary)
         _flush(files)
         if state:
             finished: list[Row] = [(_LEARNED_FILE + digest.encode(), b"1") for digest in bookmark.digests]
@@ -116,7 +122,7 @@ def _naming_a_full_disk(out: Path) -> Iterator[None]:
 
 
 def _process(run: LocalRun, batch: Decoded, files: list[BinaryIO], summary: Summary) -> None:
-    predictions, alerts, rejected = files
+    predictions, alerts, rejected, sessions = files
     rejected.writelines(record + b"\n" for record in batch.rejected)
     summary.rejects += batch.rejects
     summary.drops += batch.drops
@@ -129,6 +135,14 @@ def _process(run: LocalRun, batch: Decoded, files: list[BinaryIO], summary: Summ
         summary.alerts += len(outputs.alerts)
         summary.late += outputs.late
         summary.drops += outputs.drops
+        if outputs.ended_sessions:
+            _write_sessions(run, outputs.ended_sessions, sessions, summary)
+
+
+def _write_sessions(run: LocalRun, ended: EndedSessions, file: BinaryIO, summary: Summary) -> None:
+    file.write(b"\n".join([*session_records(ended, run.model.settings.model.goals), b""]))
+    summary.sessions += len(ended.sessions)
+    summary.abandoned += int(ended.sessions["is_abandoned"].sum())
 
 
 def _bookmark(run: LocalRun, digests: list[str], paths: Sequence[Path], out: Path) -> _Bookmark:
@@ -141,6 +155,7 @@ def _bookmark(run: LocalRun, digests: list[str], paths: Sequence[Path], out: Pat
             f"the state in {run.store.folder} holds an unfinished replay of {', '.join(bookmark.names)}: "
             "run that again first, with the files unchanged, or use another state folder"
         )
+    bookmark.sizes = (*bookmark.sizes, *fresh.sizes)[: len(OUTPUTS)]  # format 1 had no sessions
     if bookmark.out != fresh.out:
         bookmark.out, bookmark.sizes = fresh.out, fresh.sizes
     return bookmark

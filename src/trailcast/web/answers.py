@@ -1,17 +1,18 @@
 """The API's answers. A method's docstring and types are its OpenAPI description."""
 
-import asyncio
 from contextlib import suppress
 
 import msgspec
 from aiohttp import web
 
+from trailcast.kernels.keys import key_of
 from trailcast.pipeline import views
 from trailcast.pipeline.model import Model
 from trailcast.pipeline.pipeline import Pipeline
-from trailcast.schemas.api import NoQuery, PathQuery, Search, Status, UserQuery, WorkerStatus
+from trailcast.schemas.api import NoQuery, PathQuery, Search, SearchQuery, Status, UserQuery, WorkerStatus
 from trailcast.schemas.outputs import Contexts, DriftAlert
 from trailcast.schemas.views import Graph, PathOutlook, Visitor
+from trailcast.state.user_keys import key_of_device, shard_of_key
 from trailcast.web.backend import Backend, UnavailableError
 from trailcast.web.guard import problem
 from trailcast.web.history import History
@@ -30,21 +31,29 @@ class Answers:
     async def user(self, query: UserQuery) -> Visitor:
         """A user's latest session, current prediction and interests, whichever worker holds them.
 
-        An anonymous id is always found, and so is a user id whose events have no anonymous id. Any other user id is
-        found while the user is active, on the device that they used last.
+        A known user is found on the device that they used last.
         """
-        # A user's devices may lie on any shards, so every worker is asked.
-        own, (others, silent) = await asyncio.gather(
-            self.own_search(query),
-            self._peers.ask(self._backend.peers, OWN_SEARCH, Search, id=query.id, history=str(query.history)),
-        )
-        if visitor := views.latest(search.visitor for search in (own, *others)):
+        count, asked = self._backend.shard_count, SearchQuery(query.id, query.history)
+        searches = await self._search({key_of(query.id) % count, shard_of_key(key_of_device(query.id), count)}, asked)
+        for device in {search.device for search in searches if search.device}:
+            shard, asked.device = shard_of_key(bytes.fromhex(device), count), device
+            if not any(search.device and shard in search.shards for search in searches):
+                searches += await self._search({shard}, asked)
+        if visitor := views.latest(search.visitor for search in searches):
             return visitor
-        searched = {shard for search in (own, *others) for shard in search.shards}
-        if len(searched) < self._backend.shard_count:
-            cause = f"no answer from {', '.join(silent)}" if silent else "some are not running yet"
-            raise UnavailableError(f"not every shard could be searched: {cause}")
-        raise problem(web.HTTPNotFound, "no such user; one who has been idle is found by their anonymous id")
+        raise problem(web.HTTPNotFound, "no such user")
+
+    async def _search(self, shards: set[int], query: SearchQuery) -> list[Search]:
+        """Ask the owners of some shards, and no other worker."""
+        owners = self._backend.owners
+        urls, fields = {owners[shard] for shard in shards if shard in owners}, msgspec.structs.asdict(query)
+        searches, silent = await self._peers.ask(urls, OWN_SEARCH, Search, **{k: str(v) for k, v in fields.items()})
+        if not shards <= owners.keys():
+            searches.append(await self.own_search(query))
+        if missed := shards.difference(*(search.shards for search in searches)):
+            cause = f"no answer from {', '.join(silent)}" if silent else "it is not running yet"
+            raise UnavailableError(f"shard {min(missed)} could not be searched: {cause}")
+        return searches
 
     async def predict(self, query: PathQuery) -> PathOutlook:
         """What would follow a session of these actions.
@@ -63,17 +72,19 @@ class Answers:
 
     async def status(self, query: NoQuery) -> Status:
         """Each worker's throughput, accuracy, lag and latest drift alerts."""
-        others, silent = await self._peers.ask(self._backend.peers, OWN_STATUS, WorkerStatus)
+        others, silent = await self._peers.ask(set(self._backend.owners.values()), OWN_STATUS, WorkerStatus)
         status = Status([await self.own_status(query), *others], silent, {})
         with suppress(UnavailableError):
             status.model = await self._limiter.recent(Model.statistics)
         return status
 
-    async def own_search(self, query: UserQuery) -> Search:
+    async def own_search(self, query: SearchQuery) -> Search:
         """For other workers: search this worker's shards alone."""
 
         def search(pipeline: Pipeline) -> Search:
-            return Search(sorted(pipeline.shards), views.visitor_of(pipeline, query.id, history=query.history))
+            device = bytes.fromhex(query.device) or pipeline.people.device_of(key_of(query.id)) or b""
+            visitor = views.visitor_of(pipeline, query.id, history=query.history, device=device)
+            return Search(sorted(pipeline.shards), visitor, device.hex())
 
         with suppress(UnavailableError):
             return await self._limiter.on_pipeline(search)

@@ -1,6 +1,6 @@
 """What the dashboard and the API need of a running pipeline. The demo and the workers each provide it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Protocol, TypeVar
 
 from trailcast.pipeline.model import Model
@@ -32,8 +32,8 @@ class Backend(Protocol):
         """The number of shards in the whole deployment."""
 
     @property
-    def peers(self) -> Collection[str]:
-        """The URLs of the other workers."""
+    def owners(self) -> Mapping[int, str]:
+        """For each shard that runs in another worker, that worker's URL."""
 
     async def on_model(self, query: Callable[[Model], Seen]) -> Seen:
         """Run a function on the model, between two steps. Raises `UnavailableError` while there is none."""

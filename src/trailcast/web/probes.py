@@ -16,6 +16,8 @@ _TOTALS = {
     "forwarded_events": "Events passed on through the inbox.",
     "alerts": "Drift alerts sent.",
     "withheld_alerts": "Drift alerts not sent, as their record was old.",
+    "sessions": "Ended sessions sent.",
+    "withheld_sessions": "Ended sessions not sent, as their last record was old.",
 }
 _TOTALS_BY_REASON = {"rejected": "Records rejected.", "dropped": "Events left out on purpose."}
 _SHARD_GAUGES = {"lag_records": "Records not read yet.", "waiting_events": "Events that wait to be put in order."}

@@ -25,8 +25,8 @@ class WorkerBackend:
         return self._worker.shard_metrics()
 
     @property
-    def peers(self) -> set[str]:
-        return set(self._worker.owners().values()) - {self._worker.url}
+    def owners(self) -> dict[int, str]:
+        return {shard: url for shard, url in self._worker.owners().items() if url != self._worker.url}
 
     async def on_model(self, query: Callable[[Model], Seen]) -> Seen:
         """Steps run on the event loop too, so none is halfway done."""

@@ -11,11 +11,12 @@ from trailcast.ingest.cleaning.circumstances import CircumstanceReader
 from trailcast.ingest.cleaning.fields import NO_VALUE, Fields
 from trailcast.ingest.cleaning.ids import IdReader
 from trailcast.ingest.cleaning.sequence import read_content_keys, read_sequence
-from trailcast.ingest.cleaning.text import Distinct
+from trailcast.ingest.cleaning.text import Distinct, is_missing
 from trailcast.ingest.cleaning.time_spellings import NO_TIME
 from trailcast.ingest.cleaning.times import TimeReader
 from trailcast.ingest.cleaning.traffic import drop_bots, drop_unwanted
 from trailcast.ingest.verdicts import MAX_NAME_BYTES, Reject
+from trailcast.schemas.events import FROM_SERVER
 
 
 class Cleaner:
@@ -39,6 +40,8 @@ class Cleaner:
         columns: dict[str, Any] = self._ids.read(fields, addresses, agents) | self._actions.read(fields)
         if self._drop_bots and (agents is not None or "bot" in fields):
             drop_bots(fields, agents, columns["behaviour"] == 0 if fields.format.logs_requests else columns["from_url"])
+        if fields.format.free_form:
+            columns["view"] |= is_missing(columns["anonymous_id"], fields.rows) * np.uint8(FROM_SERVER)
         columns |= self._circumstances.read(fields, addresses, agents)
         times = stated = self._times.read(fields, "timestamp")
         if "stated_time" in fields:

@@ -34,7 +34,7 @@ class IdReader:
 
     def read(self, fields: Fields, addresses: pa.Array | None, agents: pa.Array | None) -> dict[str, pa.Array | None]:
         ids = {name: whole_ids(self._id(fields, name)) for name in ("user_id", "anonymous_id")}
-        ids |= {name: self._id(fields, name) for name in ("session_id", "event_id")}
+        ids |= {name: self._id(fields, name, not fields.format.free_form) for name in ("session_id", "event_id")}
         if (either := whole_ids(self._id(fields, "distinct_id"))) is not None:
             ids |= _with_distinct_id(either, ids, fields)
         if (cookie := self._id(fields, "cookie_id")) is not None:
@@ -54,8 +54,8 @@ class IdReader:
             fields.verdicts.give(_ROUNDED_ID, are_rounded(visitor))
         return ids
 
-    def _id(self, fields: Fields, name: str) -> pa.Array | None:
-        return without_templates(fields.text(name, self._placeholders))
+    def _id(self, fields: Fields, name: str, strict: bool = True) -> pa.Array | None:
+        return without_templates(fields.text(name, self._placeholders, strict=strict))
 
     def _from_addresses(self, addresses: pa.Array | None, agents: pa.Array | None) -> pa.Array | None:
         if addresses is None:

@@ -9,8 +9,9 @@ import pyarrow as pa
 from trailcast.kernels.keys import keys_of
 from trailcast.state import blobs, journal, name_ledger, user_keys
 from trailcast.state.name_ledger import NAMES
+from trailcast.state.people import Entry
 from trailcast.state.rows import EVENT_COUNT_KEY, Row, StoredState
-from trailcast.state.user_rows import UserLayout
+from trailcast.state.user_rows import UserLayout, last_time_and_owner
 
 _USERS_AT_ONCE = 20_000
 _GUEST_SEPARATOR = b"\xff"
@@ -104,11 +105,22 @@ def upgrade_users(store: StoredState) -> Iterator[list[Row]]:
             return
         devices, _, guests = zip(*(key.partition(_GUEST_SEPARATOR) for key, _ in old), strict=True)
         keys = user_keys.user_keys_of(pa.array(devices, pa.binary()), keys_of(pa.array(guests, pa.binary())))
-        yield [
-            *zip(user_keys.as_bytes(keys), (_with_layout(value) for _, value in old), strict=True),
-            *((key, None) for key, _ in old),
-        ]
+        new = list(zip(user_keys.as_bytes(keys), (_with_layout(value) for _, value in old), strict=True))
+        yield [*new, *_indexed(new, keys["device"].tolist(), store), *((key, None) for key, _ in old)]
         start = old[-1][0]
+
+
+def _indexed(users: list[tuple[bytes, bytes]], devices: list[int], store: StoredState) -> list[Row]:
+    """Format 1 had no index by known user. An entry for a person may belong on another shard."""
+    owned, latest = list[Row](), dict[bytes, Entry]()
+    for (key, value), device in zip(users, devices, strict=True):
+        time, owner = last_time_and_owner(value)
+        if owner not in (0, device):
+            owned.append((user_keys.owned_key(owner, key), b""))
+            person, entry = user_keys.person_key(owner), Entry(time, user_keys.key_of_guest(key, 0))
+            stored = store.get("users", person)
+            latest[person] = max(entry, latest.get(person, entry), Entry.of(stored) if stored else entry)
+    return owned + [(person, entry.to_bytes()) for person, entry in latest.items()]
 
 
 def _with_layout(value: bytes) -> bytes:

@@ -49,6 +49,7 @@ class KafkaNames:
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self.predictions = f"{prefix}.predictions"
+        self.sessions = f"{prefix}.sessions"
         self.drift = f"{prefix}.drift"
         self.contexts = f"{prefix}.contexts"
         self.metrics = f"{prefix}.metrics"
@@ -60,7 +61,7 @@ class KafkaNames:
         self.writer_ids = f"{prefix}.writer-*"
         self.changelogs = (self.users_changelog, self.model_changelog)
         self.sharded = (self.inbox, *self.changelogs)
-        self.outputs = (self.predictions, self.drift, self.contexts, self.metrics, self.rejected)
+        self.outputs = (self.predictions, self.sessions, self.drift, self.contexts, self.metrics, self.rejected)
         self.own = (*self.sharded, *self.outputs)
 
     def shard_id(self, shard: int) -> str:
@@ -153,7 +154,7 @@ def wanted_topics(settings: KafkaSettings, shards: int, replicas: int) -> list[K
     codec = settings.internal_compression
     compressed = {"compression.type": "producer" if codec == "none" else codec}
     shapes = {
-        **dict.fromkeys((*settings.inputs, names.predictions, names.drift), (shards, expiring)),
+        **dict.fromkeys((*settings.inputs, names.predictions, names.sessions, names.drift), (shards, expiring)),
         **dict.fromkeys((names.contexts, names.metrics, names.rejected), (1, expiring)),
         names.inbox: (shards, expiring | compressed),
         names.users_changelog: (shards, CHANGELOG | compressed),

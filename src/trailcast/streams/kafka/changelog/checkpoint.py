@@ -1,6 +1,7 @@
 """How far a shard has come. It is a row of the model table, so it is committed with the state that it describes."""
 
 import secrets
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -13,6 +14,7 @@ from trailcast.state.rows import Row
 CHECKPOINT_KEY = b"runtime/position"
 NEVER = -(2**63)
 """An event time before all others."""
+FOREVER = 2**62
 
 
 class Progress(Struct):
@@ -24,6 +26,8 @@ class Progress(Struct):
     epoch: int | None = None
     """The leader epoch just before the offset."""
     topic_id: str | None = None
+    held: dict[int, int] = {}
+    """For each shard, the offset in its inbox after the last keyed event that was sent to wait for joins."""
 
 
 class Cut(NamedTuple):
@@ -49,6 +53,15 @@ class ShardCheckpoint(Struct, kw_only=True):
     """The first offset with an event that still waits in the merge."""
     inbox_read: int = 0
     cuts: list[Cut] = []
+    has_devices: bool = False
+    """Whether the input has shown that an event with only a user id may belong to a device."""
+    asked: dict[int, int] = {}
+    """For each shard, the offset in its inbox after the last such event from this one."""
+    joins_needed: int = 0
+    """The first offset with an event that still waits to be joined."""
+    joined_through: int = NEVER
+    """The event time up to which this shard has passed on the events that it was asked to join."""
+    join_cuts: list[Cut] = []
     totals: Totals = field(default_factory=Totals)
 
     @property
@@ -61,3 +74,10 @@ decode_checkpoint = msgspec.json.Decoder(ShardCheckpoint).decode
 
 def source_name(partition: TopicPartition) -> str:
     return f"{partition.topic}:{partition.partition}"
+
+
+def has_processed(checkpoints: Mapping[int, ShardCheckpoint], inbox_ends: Mapping[int, int]) -> bool:
+    """Whether each shard has committed the outcome of every record before some offset of its inbox."""
+    return all(
+        shard in checkpoints and (checkpoints[shard].inbox_needed or 0) >= end for shard, end in inbox_ends.items()
+    )

@@ -54,9 +54,8 @@ class TimeMerge:
     def _runs(self) -> list[_Run]:
         return [self._due, *self._held] if self._due else self._held
 
-    @property
-    def oldest_offset(self) -> int | None:
-        return min((int(run.places.min()) // MAX_BATCH for run in self._runs), default=None)
+    def oldest_offset(self, at_most: int) -> int:
+        return min([at_most, *(int(run.places.min()) // MAX_BATCH for run in self._runs)])
 
     @property
     def newest_time(self) -> int:

@@ -8,19 +8,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trailcast.kernels.arrays import Flags
-from trailcast.kernels.partitioner import shard_of
+from trailcast.kernels.keys import keys_of
 from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.schemas.events import Events
+from trailcast.state.user_keys import devices_of
 from trailcast.streams.kafka.changelog.checkpoint import NEVER
 from trailcast.streams.kafka.repartition import inbox
 from trailcast.streams.kafka.repartition.watermarks import watermark_of
 
 _FORWARD_AT = 4 * MAX_BATCH
+_IDS = ("visitor", "user_id", "anonymous_id")
 
 
 def is_keyed_by_visitor(events: Events, keys: pa.BinaryArray) -> Flags:
     same = pc.equal(keys.take(events["record"]), events["visitor"].view(pa.binary()))
     return np.asarray(same.fill_null(False) if same.null_count else same)
+
+
+def as_links(events: Events) -> Events:
+    """Blank the text that the index does not need from events with both ids, which also go to their own shards."""
+    linked = pa.array(np.asarray(events["anonymous_id"].is_valid()))
+    columns = [
+        pc.if_else(linked, pa.scalar(None, column.type), column)
+        if column.type == pa.string() and name not in _IDS and column.null_count < len(column)
+        else column
+        for name, column in zip(events.column_names, events.columns, strict=True)
+    ]
+    return pa.record_batch(columns, schema=events.schema)
 
 
 def only(events: Events, chosen: Flags) -> Events:
@@ -33,27 +47,32 @@ class Router:
 
     def __init__(self, shards: int, send: Callable[[int, bytes, bytes], None]) -> None:
         self._shards, self._send = shards, send
-        self._outgoing = defaultdict[bytes, list[Events]](list)
+        self._outgoing = defaultdict[tuple[bytes, str], list[Events]](list)
+        self.asked: set[int] = set()
+        """The shards that have been sent an event to join since the last commit."""
         self._unmerged: list[tuple[str, int, int]] = []
         """The source, watermark and size of each forwarded batch that the merges may still hold."""
 
-    def add(self, source: str, events: Events, in_order: Flags) -> None:
-        for key, chosen in ((inbox.IN_ORDER, in_order), (inbox.MERGE + source.encode(), ~in_order)):
-            if chosen.any():
-                self._outgoing[key].append(only(events, chosen))
+    def add(self, key: bytes, events: Events, source: str = "") -> None:
+        """Queue events under one of the inbox's keys. Those that will wait in a merge name their `source`."""
+        if len(events):
+            self._outgoing[key, source].append(events)
         if sum(len(part) for parts in self._outgoing.values() for part in parts) >= _FORWARD_AT:
             self.forward()
 
     def forward(self) -> None:
-        for key, parts in self._outgoing.items():
+        for (key, source), parts in self._outgoing.items():
             events = pa.concat_batches(parts)
-            shards = shard_of(events["visitor"], self._shards)
+            hashes = keys_of(events["user_id"]) if key == inbox.PEOPLE else devices_of(events)["kafka_hash"]
+            shards = hashes % self._shards
             for shard in np.unique(shards).tolist():
-                for value in inbox.pack(events.take(np.flatnonzero(shards == shard))):
+                own = events.take(np.flatnonzero(shards == shard))
+                for value in inbox.pack(own):
                     self._send(shard, key, value)
-            if key != inbox.IN_ORDER:
-                watermark = watermark_of(events["timestamp"].to_numpy())
-                self._unmerged.append((key.removeprefix(inbox.MERGE).decode(), watermark, len(events)))
+                if key == inbox.PEOPLE and own["anonymous_id"].null_count:
+                    self.asked.add(shard)
+            if source:
+                self._unmerged.append((source, watermark_of(events["timestamp"].to_numpy()), len(events)))
         self._outgoing.clear()
 
     @property

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from trailcast.kernels.arrays import Ints
 from trailcast.kernels.compiling import compiled
 from trailcast.sessions.clock import CLOCK_READINGS, median_low
-from trailcast.streams.kafka.changelog.checkpoint import NEVER, Progress, ShardCheckpoint
+from trailcast.sessions.order import STRAGGLER_MS
+from trailcast.streams.kafka.changelog.checkpoint import FOREVER, NEVER, Progress, ShardCheckpoint
 
 _MOST_CHECKS = 16
 _median_low = compiled(median_low)
@@ -17,6 +18,10 @@ _median_low = compiled(median_low)
 def watermark_of(times: Ints) -> int:
     """The time that a source has reached: the median of its latest events, so that one wrong clock cannot move it."""
     return _median_low(times[-CLOCK_READINGS:].copy())
+
+
+def is_live(time: int, now: int) -> bool:
+    return abs(now - time) < STRAGGLER_MS // 2
 
 
 class IdleCheck(NamedTuple):
@@ -36,6 +41,9 @@ class Watermarks:
         self._shard = shard
         self._received = defaultdict[str, Progress](lambda: Progress(0))
         self._announced: dict[int, ShardCheckpoint] = {}
+        self._asked = defaultdict[int, int](int)
+        self._joined: dict[int, tuple[int, int]] = {}
+        """By home shard, its `joins_needed` and `joined_through`."""
         self._checks = deque[IdleCheck](maxlen=_MOST_CHECKS)
         """Several checks are kept, since a busy source reaches one check's end offset only after the next is made."""
 
@@ -57,12 +65,24 @@ class Watermarks:
                 if announced.forwarded.get(self._shard, 0) > inbox_offset:
                     self._announced[shard] = announced
                     break
+                self._joined[shard] = announced.joins_needed, announced.joined_through
+                for home, offset in announced.asked.items():
+                    self._asked[home] = max(self._asked[home], offset)
                 for source, progress in announced.sources.items():
                     if progress.offset != self._received[source].offset:
                         self._received[source] = Progress(progress.offset, progress.watermark)
 
     def frontier(self, sources: Sequence[str]) -> int:
         return min(map(self._complete_through, sources), default=NEVER)
+
+    def joined_through(self, now: int) -> int:
+        """The time up to which every event with only a user id has been joined to its device, and has arrived.
+
+        Live events do not wait for that, since a straggler still finds its place among them.
+        """
+        progress = ((*self._joined.get(home, (0, NEVER)), offset) for home, offset in self._asked.items())
+        time = min((through for needed, through, asked in progress if needed < asked), default=FOREVER)
+        return FOREVER if is_live(time, now) else time
 
     def start_afresh(self) -> None:
         """Reset the idle sources' watermarks once no event waits, since their next events may be older."""

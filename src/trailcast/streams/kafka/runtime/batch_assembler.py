@@ -16,7 +16,7 @@ from trailcast.ingest.origin import KafkaOrigin
 from trailcast.kernels.arrays import Flags, Ints
 from trailcast.kernels.partitioner import shard_of
 from trailcast.pipeline.batch import MAX_BATCH
-from trailcast.schemas.events import Events
+from trailcast.schemas.events import ARRIVED, FROM_SERVER, Events, has_both_ids
 from trailcast.schemas.metrics import Totals
 from trailcast.streams.kafka.admin.topics import KafkaNames
 from trailcast.streams.kafka.changelog.checkpoint import source_name
@@ -26,11 +26,10 @@ from trailcast.streams.kafka.client.reader import OutOfRangeError, Reader
 from trailcast.streams.kafka.client.records import FetchedRecords, records_of
 from trailcast.streams.kafka.client.writer import Writer
 from trailcast.streams.kafka.registry.missing import MissingRegistryWatch
-from trailcast.streams.kafka.repartition import inbox
 from trailcast.streams.kafka.repartition.router import is_keyed_by_visitor, only
 from trailcast.streams.kafka.repartition.watermarks import IdleCheck
 from trailcast.streams.kafka.runtime import totals
-from trailcast.streams.kafka.runtime.shard_input import Deployment, ShardInput
+from trailcast.streams.kafka.runtime.shard_input import Deployment, Forwarded, ShardInput
 
 _BACKFILL_IDLE_LIMIT_MS = 1000
 _BETWEEN_CHECKS_SECONDS = 0.02
@@ -48,7 +47,7 @@ class BatchAssembler:
         """Whether the last `take` left input that can be read at once."""
         self._source_count = 0
         self._schemas, self._registry_watch = deployment.schemas, MissingRegistryWatch(self._settings.kafka)
-        self._erasures: list[tuple[int, list[str]]] = []
+        self._requests: list[tuple[int, Forwarded]] = []
         self._needs_idle_check = asyncio.Event()
 
     def add(self, shard: int, shard_input: ShardInput, id_key: bytes) -> None:
@@ -95,7 +94,9 @@ class BatchAssembler:
             self._needs_idle_check.clear()
             if newest := {each: time for each in self.inputs.values() if (time := each.unchecked_time) is not None}:
                 if (limit := self._settings.worker.idle_limit_ms) is None:
-                    limit = _BACKFILL_IDLE_LIMIT_MS * any(shard_input.merge.is_backfill for shard_input in newest)
+                    limit = _BACKFILL_IDLE_LIMIT_MS * any(
+                        each.merge.is_backfill or each.joins.is_backfill for each in newest
+                    )
                 await asyncio.sleep(limit / 1000)  # this gives older events time to reach Kafka
                 ends = await self._deployment.cluster.offsets(self._deployment.sources, LATEST)
                 for shard_input, time in newest.items():
@@ -121,10 +122,10 @@ class BatchAssembler:
         self._move_frontiers()
         self.has_backlog = any(shard_input.has_backlog for shard_input in self.inputs.values())
 
-    def take_erasures(self) -> list[tuple[int, list[str]]]:
-        """Return the shard and ids of each erasure request that `take` has read. Act on them before a commit."""
-        erasures, self._erasures = self._erasures, []
-        return erasures
+    def take_requests(self) -> list[tuple[int, Forwarded]]:
+        """Return what else `take` has read from each shard's inbox. Act on it before a commit."""
+        requests, self._requests = self._requests, []
+        return requests
 
     async def settle(self) -> dict[TopicPartition, int]:
         """Complete the checkpoints for a commit. Returns the offsets that show the group's lag."""
@@ -134,7 +135,7 @@ class BatchAssembler:
             await self._writer.confirm()
             ends = {each.partition: end for each, end in self._writer.ends.items() if each.topic == self._names.inbox}
             for shard_input in self.inputs.values():
-                shard_input.checkpoint.forwarded |= ends
+                shard_input.note_forwarded(ends)
         return {
             partition: offset
             for shard_input in self.inputs.values()
@@ -162,7 +163,7 @@ class BatchAssembler:
             if room > 0 and shard_input.has_forwarded:
                 taken = shard_input.take_forwarded()
                 parts, shards = parts + taken.events, shards + [shard] * len(taken.events)
-                self._erasures += [(shard, ids) for ids in taken.to_forget]
+                self._requests.append((shard, taken))
                 room -= taken.work
                 self.inputs[shard] = self.inputs.pop(shard)  # to the back of the queue
         if parts:
@@ -173,22 +174,39 @@ class BatchAssembler:
         records = records_of(runs)
         events = self._decode(topic, records, chain.from_iterable(runs))
         rows, times = events["record"].to_numpy(), events["timestamp"].to_numpy()
-        events = events.append_column(inbox.ARRIVED, pa.array(records.times[rows]))
+        events = events.append_column(ARRIVED, pa.array(records.times[rows]))
         partitions = records.partitions[rows]
         shards, in_order = partitions % self._deployment.shards, self._are_in_order(events, records)
-        stays = in_order & (shard_of(events["visitor"], self._deployment.shards) == shards)
-        leaves = ~stays
+        stays, goes_on = (
+            in_order & (shard_of(events["visitor"], self._deployment.shards) == shards),
+            np.ones(len(events), bool),
+        )
         if self._history_end is not None:
-            is_new = times > self._history_end
-            totals.add_drops(self.totals, shards[~is_new], "history")
-            stays, leaves = stays & is_new, leaves & is_new
-        all_stay = np.count_nonzero(stays) == len(stays)
+            goes_on = times > self._history_end
+            totals.add_drops(self.totals, shards[~goes_on], "history")
+        goes_home = self._are_known_users(events) & goes_on
+        if goes_home.any():  # an event with only a user id comes to its device's shard from there
+            goes_on = goes_on & np.asarray(events["anonymous_id"].is_valid())
         for index, run in _runs(partitions):
             shard_input = self._shard_input_of(source := TopicPartition(topic, index))
-            shard_input.note_times(source, times[run])
-            if not all_stay and (chosen := leaves[run]).any():
-                shard_input.forward(source, only(events[run], chosen), in_order[run][chosen])
-        return (in_sequence(events), shards) if all_stay else (in_sequence(events.filter(stays)), shards[stays])
+            if are_held := shard_input.note_times(source, times[run]):
+                stays[run] = False
+            if goes_home[run].any():
+                shard_input.send_home(source, only(events[run], goes_home[run]))
+            if (leaves := goes_on[run] & ~stays[run]).any():
+                shard_input.forward(source, only(events[run], leaves), in_order[run][leaves], are_held)
+        stays &= goes_on
+        return in_sequence(only(events, stays)), shards[stays]
+
+    def _are_known_users(self, events: Events) -> Flags:
+        """Flag the events that have a user id, once the input has shown that users have devices."""
+        checkpoints = [shard_input.checkpoint for shard_input in self.inputs.values()]
+        has_devices = any(each.has_devices for each in (*checkpoints, *self._deployment.checkpoints.values()))
+        if not (has_devices or has_both_ids(events).any() or (events["view"].to_numpy() & FROM_SERVER).any()):
+            return np.zeros(len(events), np.bool_)
+        for checkpoint in checkpoints:
+            checkpoint.has_devices = True
+        return np.asarray(events["user_id"].is_valid())
 
     def _decode(self, topic: str, records: FetchedRecords, messages: Iterable[Message]) -> Events:
         origin = KafkaOrigin(topic, records.partitions, records.offsets, records.times)

@@ -1,27 +1,37 @@
 """One shard's input: how far it has read its sources and its inbox, and the events that wait to be put in order."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import orjson
+import pyarrow as pa
 from confluent_kafka import Message
 from kafka import TopicPartition
 
 from trailcast.config import Settings
 from trailcast.kernels.arrays import Flags, Ints
 from trailcast.pipeline.batch import MAX_BATCH
-from trailcast.schemas.events import Events, event_schema
+from trailcast.schemas.events import ARRIVED, Events, event_schema
+from trailcast.state.people import Entry
 from trailcast.streams.kafka.admin.topics import KafkaNames
-from trailcast.streams.kafka.changelog.checkpoint import NEVER, Progress, ShardCheckpoint, source_name
+from trailcast.streams.kafka.changelog.checkpoint import (
+    FOREVER,
+    NEVER,
+    Progress,
+    ShardCheckpoint,
+    has_processed,
+    source_name,
+)
 from trailcast.streams.kafka.client.cluster import EARLIEST, LATEST, Cluster
 from trailcast.streams.kafka.client.reader import OutOfRangeError, Reader
 from trailcast.streams.kafka.client.records import offset_of, rows_of
 from trailcast.streams.kafka.client.writer import Writer
 from trailcast.streams.kafka.registry.gate import SchemaGate
-from trailcast.streams.kafka.repartition import inbox
+from trailcast.streams.kafka.repartition import handovers, inbox
 from trailcast.streams.kafka.repartition.merge import TimeMerge
-from trailcast.streams.kafka.repartition.router import Router
-from trailcast.streams.kafka.repartition.watermarks import IdleCheck, Watermarks, watermark_of
+from trailcast.streams.kafka.repartition.router import Router, as_links, only
+from trailcast.streams.kafka.repartition.watermarks import IdleCheck, Watermarks, is_live, watermark_of
 from trailcast.streams.kafka.runtime.lost_input import accept_recreated, offset_after_loss
 
 _EVENTS_AHEAD = 600_000
@@ -52,6 +62,8 @@ class Forwarded:
     events: list[Events] = field(default_factory=list)
     to_forget: list[list[str]] = field(default_factory=list)
     """The ids to erase once `events` have been processed."""
+    to_join: list[Events] = field(default_factory=list)
+    entries: list[dict[int, Entry]] = field(default_factory=list)
     work: int = 0
     """How many events were handled, including those that now wait in the merge."""
 
@@ -62,14 +74,18 @@ class ShardInput:
     ) -> None:
         self._deployment, self._settings, self._shard = deployment, deployment.settings, shard
         self.checkpoint, self._reader, self._writer = checkpoint, reader, writer
-        self._schema = event_schema(self._settings.input.all_contexts).append(inbox.ARRIVED)
+        self._schema = pa.schema([*event_schema(self._settings.input.all_contexts), ARRIVED, *handovers.FIELDS])
         self._inbox = TopicPartition(KafkaNames(self._settings.kafka.prefix).inbox, shard)
         self._all_sources: dict[TopicPartition, str] = {}
         self._own_sources: dict[TopicPartition, Progress] = {}
         self._watermarks = Watermarks(shard)
-        self._frontier = NEVER
+        self._frontier = self._joined_frontier = NEVER
+        """The time up to which all events have been read, and that up to which they have also been joined."""
+        self._newly_held: set[TopicPartition] = set()
         self.router = Router(deployment.shards, self._send)
         self.merge = TimeMerge(checkpoint.cuts, _MERGE_CAPACITY // deployment.shards)
+        self.joins = TimeMerge(checkpoint.join_cuts, _MERGE_CAPACITY // deployment.shards)
+        """The events of the known users whose home this shard is."""
 
     async def start(self) -> None:
         needed = self.checkpoint.inbox_needed
@@ -108,6 +124,7 @@ class ShardInput:
         else:
             self.checkpoint.inbox_read = min(self.checkpoint.inbox_read, offset)
             self.merge.truncate(offset)
+            self.joins.truncate(offset)
 
     @property
     def topic_ids(self) -> set[tuple[str, str | None]]:
@@ -122,11 +139,11 @@ class ShardInput:
     @property
     def is_waiting(self) -> bool:
         """Whether events wait for a slower source."""
-        return bool(self.merge) or self.router.has_unmerged
+        return bool(self.merge) or bool(self.joins) or self.router.has_unmerged
 
     @property
     def has_due(self) -> bool:
-        return bool(self.merge) and self.merge.has_due(self._frontier)
+        return self.joins.has_due(self._frontier) or self.merge.has_due(self._joined_frontier)
 
     @property
     def has_forwarded(self) -> bool:
@@ -149,6 +166,12 @@ class ShardInput:
         """
         if (schemas := self._deployment.schemas) and partition in schemas.held:
             return False
+        if (
+            partition != self._inbox
+            and self._own_sources[partition].watermark == FOREVER
+            and self._is_holding(partition)
+        ):
+            return False
         if not self.is_waiting or partition == self._inbox or self._own_sources[partition].watermark <= self._frontier:
             return True
         return self.router.unmerged(self._all_sources[partition]) < _EVENTS_AHEAD / len(self._all_sources)
@@ -160,17 +183,48 @@ class ShardInput:
         progress.offset, progress.epoch = self._reader.offset(source), self._reader.epoch(source)
         return messages
 
-    def note_times(self, source: TopicPartition, times: Ints) -> None:
-        self._own_sources[source].watermark = watermark_of(times)
+    def note_times(self, source: TopicPartition, times: Ints) -> bool:
+        """Move a source's watermark, and return whether its keyed events must now wait for joins.
 
-    def forward(self, source: TopicPartition, events: Events, in_order: Flags) -> None:
-        self.router.add(self._all_sources[source], events, in_order)
+        They must while they are old, since any other shard may be hours behind. When the source has come to the
+        present, it pauses until those that wait are through, so that no later one overtakes them.
+        """
+        progress = self._own_sources[source]
+        progress.watermark = watermark_of(times)
+        if not self.checkpoint.has_devices:
+            return False
+        if not is_live(progress.watermark, _now()):
+            return True
+        if is_holding := self._is_holding(source):
+            progress.watermark = FOREVER
+        return is_holding
+
+    def forward(self, source: TopicPartition, events: Events, in_order: Flags, are_held: bool) -> None:
+        """Send events to their visitors' shards. `are_held` is what `note_times` returned."""
+        name, events = self._all_sources[source], handovers.with_fields(events)
+        if are_held and in_order.any():
+            self._newly_held.add(source)
+        to_merge = ~in_order | are_held
+        self.router.add(inbox.IN_ORDER, only(events, ~to_merge))
+        key = inbox.HELD if self.checkpoint.has_devices else inbox.MERGE
+        self.router.add(key + name.encode(), only(events, to_merge), name)
         self.checkpoint.totals.forwarded_events += len(events)
 
+    def send_home(self, source: TopicPartition, events: Events) -> None:
+        """Send known users' events to their home shards: to be joined or, if they have both ids, to link those."""
+        to_join = events["anonymous_id"].null_count
+        self.router.add(
+            inbox.PEOPLE, handovers.with_fields(as_links(events)), self._all_sources[source] * bool(to_join)
+        )
+        self.checkpoint.totals.forwarded_events += to_join
+
     def take_forwarded(self) -> Forwarded:
-        """Take about one step's worth of events: from the merge if any are due, or else from the inbox."""
+        """Take about one step's worth of events: from a merge if any are due, or else from the inbox."""
+        if self.joins.has_due(self._frontier):
+            events = self.joins.release(self._frontier, self._reader.offset(self._inbox))
+            return Forwarded(to_join=[events], work=len(events))
         if self.has_due:
-            events = self.merge.release(self._frontier, self._reader.offset(self._inbox))
+            events = self.merge.release(self._joined_frontier, self._reader.offset(self._inbox))
             return Forwarded([events], work=len(events))
         taken = Forwarded()
         while taken.work < MAX_BATCH and not taken.to_forget and self._reader.is_ready(self._inbox):
@@ -183,37 +237,61 @@ class ShardInput:
         if self.is_waiting:
             self._watermarks.note_checkpoints(self._deployment.checkpoints, self._reader.offset(self._inbox))
             self._frontier = self._watermarks.frontier(list(self._all_sources.values()))
+            self._joined_frontier = min(self._frontier, self._watermarks.joined_through(_now()))
             self.router.forget_merged(self._frontier)
+            if self._frontier != NEVER and not self.joins.has_due(self._frontier):
+                self.checkpoint.joined_through = self._frontier
         else:
             self._watermarks.start_afresh()
-            self._frontier = NEVER
+            self._frontier = self._joined_frontier = NEVER
+
+    def note_forwarded(self, ends: dict[int, int]) -> None:
+        """Record where each inbox ends, now that the broker has all that this shard has forwarded."""
+        self.checkpoint.forwarded |= ends
+        self.checkpoint.asked |= {shard: ends[shard] for shard in self.router.asked}
+        for source in self._newly_held:
+            self._own_sources[source].held = dict(ends)
+        self.router.asked, self._newly_held = set(), set()
 
     def settle(self) -> dict[TopicPartition, int]:
         """Record the inbox's progress in the checkpoint, and return the offsets that show the group's lag."""
-        checkpoint, inbox_offset, oldest = self.checkpoint, self._reader.offset(self._inbox), self.merge.oldest_offset
-        checkpoint.inbox_needed = inbox_offset if oldest is None else oldest
+        checkpoint, inbox_offset = self.checkpoint, self._reader.offset(self._inbox)
+        checkpoint.joins_needed = self.joins.oldest_offset(inbox_offset)
+        checkpoint.inbox_needed = self.merge.oldest_offset(checkpoint.joins_needed)
         checkpoint.inbox_read = max(checkpoint.inbox_read, inbox_offset)
-        self.merge.forget_cuts_before(checkpoint.inbox_needed)
-        checkpoint.cuts = self.merge.cuts
+        for merge in (self.merge, self.joins):
+            merge.forget_cuts_before(checkpoint.inbox_needed)
+        checkpoint.cuts, checkpoint.join_cuts = self.merge.cuts, self.joins.cuts
         offsets = {partition: progress.offset for partition, progress in self._own_sources.items()}
         return offsets | {self._inbox: checkpoint.inbox_needed}
 
     @property
     def unchecked_time(self) -> int | None:
         """The time of the newest waiting event, unless an idle check covers it already."""
-        newest = max(self.merge.newest_time, self.router.newest_unmerged_time)
+        newest = max(self.merge.newest_time, self.joins.newest_time, self.router.newest_unmerged_time)
         return newest if newest > max(self._watermarks.checked_time, self._frontier) else None
 
     def note_idle_check(self, check: IdleCheck) -> None:
         self._watermarks.add_check(check)
 
+    def _is_holding(self, source: TopicPartition) -> bool:
+        """Whether any of the source's keyed events still wait for joins."""
+        progress = self._own_sources[source]
+        if progress.held and has_processed(self._deployment.checkpoints, progress.held):
+            progress.held = {}
+        return bool(progress.held) or source in self._newly_held
+
     def _receive(self, offset: int, key: bytes, value: bytes, taken: Forwarded) -> None:
-        if key.startswith(inbox.MERGE):
-            self.merge.add(offset, events := inbox.unpack(value, self._schema))
-            self._watermarks.note_times(key.removeprefix(inbox.MERGE).decode(), events["timestamp"].to_numpy())
+        if key.startswith((inbox.MERGE, inbox.HELD, inbox.PEOPLE)):
+            (self.joins if key == inbox.PEOPLE else self.merge).add(offset, events := inbox.unpack(value, self._schema))
+            if key.startswith(inbox.MERGE):
+                self._watermarks.note_times(key.removeprefix(inbox.MERGE).decode(), events["timestamp"].to_numpy())
             taken.work += len(events)
         elif offset < self.checkpoint.inbox_read:
             return  # it was handled before a restart, and is being reread only to refill the merge
+        elif key == inbox.ENTRIES:
+            taken.entries.append(entries := inbox.unpack_entries(value))
+            taken.work += len(entries)
         elif key == inbox.FORGET:
             taken.to_forget.append(orjson.loads(value))
         else:
@@ -241,3 +319,7 @@ class ShardInput:
         end = await offset_at(partition, LATEST)
         first = await offset_at(partition, self.checkpoint.start_from)
         return end if first < 0 else first
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000

@@ -9,6 +9,7 @@ from trailcast.errors import TrailcastError
 from trailcast.state.migrations.tables import changes_to_upgrade
 from trailcast.state.rows import Changes, Row
 from trailcast.state.store import Store
+from trailcast.state.user_keys import PERSON
 from trailcast.streams.kafka.admin.topics import KafkaNames
 from trailcast.streams.kafka.changelog import restore
 from trailcast.streams.kafka.changelog.checkpoint import CHECKPOINT_KEY, ShardCheckpoint, decode_checkpoint
@@ -16,6 +17,7 @@ from trailcast.streams.kafka.changelog.shared_model import SharedModel
 from trailcast.streams.kafka.client.cluster import EARLIEST, LATEST
 from trailcast.streams.kafka.client.producer import Producer
 from trailcast.streams.kafka.client.writer import Writer
+from trailcast.streams.kafka.repartition import inbox
 from trailcast.streams.kafka.runtime.shard_input import Deployment
 
 LEADER = 0
@@ -57,6 +59,7 @@ class OwnedShard:
             # 3. Only then read what it had committed, and upgrade that if an earlier release wrote it.
             await self._restore(on_progress)
             for changes in changes_to_upgrade(self.store):
+                self._send_entries_home(changes, claimant)
                 claimant.send_changes({self.index: changes})
                 await claimant.commit()
                 self.write(changes, claimant)
@@ -79,6 +82,12 @@ class OwnedShard:
             self._bookmark.advance({each: writer.ends[each] for each in self._changelogs if each in writer.ends})
             changes.local.append(self._bookmark.row)
             self.store.write(changes)
+
+    def _send_entries_home(self, changes: Changes, writer: Writer) -> None:
+        """Move the index entries that an upgrade has made from its changes to the inboxes of their home shards."""
+        entries = [(key, value) for key, value in changes.users if key.startswith(PERSON) and value]
+        changes.users = [row for row in changes.users if not row[0].startswith(PERSON)]
+        writer.send(self._names.inbox, inbox.pack_entries(entries, self._deployment.shards))
 
     def _known_checkpoint(self) -> ShardCheckpoint:
         return self._shared.checkpoints.get(self.index) or ShardCheckpoint()

@@ -17,8 +17,10 @@ from trailcast.pipeline import views
 from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.pipeline.outputs import AlertRecord
 from trailcast.pipeline.pipeline import Pipeline
-from trailcast.schemas.events import Events
+from trailcast.pipeline.session_ends import session_records
+from trailcast.schemas.events import ARRIVED, Events
 from trailcast.schemas.outputs import to_json
+from trailcast.state.open_sessions import USER_ID, EndedSessions
 from trailcast.state.rows import ID_KEY, Changes
 from trailcast.state.store import Store
 from trailcast.streams.kafka.admin.topics import KafkaNames
@@ -28,10 +30,11 @@ from trailcast.streams.kafka.client.errors import passing_failure
 from trailcast.streams.kafka.client.producer import GroupOffsets
 from trailcast.streams.kafka.client.reader import Reader
 from trailcast.streams.kafka.client.writer import Writer
-from trailcast.streams.kafka.repartition import inbox
+from trailcast.streams.kafka.repartition import handovers, inbox
 from trailcast.streams.kafka.runtime import totals
 from trailcast.streams.kafka.runtime.batch_assembler import BatchAssembler
 from trailcast.streams.kafka.runtime.commit_policy import CommitPolicy
+from trailcast.streams.kafka.runtime.horizon_watch import HorizonWatch
 from trailcast.streams.kafka.runtime.lag_reporter import LagReporter
 from trailcast.streams.kafka.runtime.shard_input import Deployment, ShardInput
 from trailcast.streams.kafka.runtime.takeover import LEADER, Fences, OwnedShard
@@ -66,7 +69,7 @@ class Task:
         ids = self._names.new_writer_ids()
         self._writer = Writer(self._settings, deployment.cluster, ids, check_ownership=self._check_ownership)
         self._lag_reporter = LagReporter(self._settings, f"{ids[0]}-lag")
-        self._fences = Fences(deployment)
+        self._fences, self._horizon = Fences(deployment), HorizonWatch(deployment)
         self._assembler = BatchAssembler(deployment, self._reader, self._writer)
         self._pipeline = Pipeline(shared.model, deployment.shards)
         self._shards: dict[int, OwnedShard] = {}
@@ -74,6 +77,7 @@ class Task:
         """The transactional ids of the task whose pipeline this one inherited."""
         self._committing = asyncio.Lock()
         self._last_commit: asyncio.Task[None] | None = None
+        self._erasures = deque[ErasureRequest]()
         self._alerts: list[AlertRecord] = []
         self._committed_alerts: list[AlertRecord] = []
         """The alerts of the transaction that is being committed."""
@@ -131,11 +135,18 @@ class Task:
         The callbacks hand work to the Faust agents, which call this task's `process` and `forget`.
         """
         async with asyncio.TaskGroup() as commits:
-            monitors = (self._assembler.watch_idle_sources(), self._watch_topics(), self._lag_reporter.run())
+            monitors = (
+                self._assembler.watch_idle_sources(),
+                self._watch_topics(),
+                self._lag_reporter.run(),
+                self._horizon.run(),
+            )
             background = [commits.create_task(each) for each in monitors]
             while not stop.is_set():
                 self._note_activity()
                 await self._read(process, erase)
+                if horizon := self._horizon.take():
+                    self._send_sessions(self._pipeline.end_sessions(horizon))
                 if time.monotonic() >= self._commit_time():
                     await self._commit(commits)
             if self._shards:
@@ -148,8 +159,16 @@ class Task:
         """Predict what has been fetched, and put the outputs in the open transaction."""
         self._policy.note_change()
         for events, shards in self._assembler.take():
-            for start in range(0, len(events), MAX_BATCH):
-                self._predict(events[start : start + MAX_BATCH], shards[start : start + MAX_BATCH])
+            if "next_device" in events.column_names and events["next_device"].null_count < len(events):
+                self._predict_among_handovers(events, shards)
+            else:
+                self._predict_all(events, shards)
+        for shard, taken in self._assembler.take_requests():
+            for entries in taken.entries:
+                self._pipeline.people.adopt(entries)
+            for events in taken.to_join:
+                self._join(shard, events)
+            self._erasures += (ErasureRequest(self, shard, ids) for ids in taken.to_forget)
 
     def forget(self, shard: int, ids: list[str]) -> None:
         """Erase these people from a shard, with the next commit."""
@@ -185,8 +204,8 @@ class Task:
         if assembler.has_work:
             read_again_at = time.monotonic() + self._settings.worker.linger_ms / 1000
             await process(self)
-            for shard, ids in assembler.take_erasures():
-                await erase(ErasureRequest(self, shard, ids))
+            while self._erasures:
+                await erase(self._erasures.popleft())
             await self._writer.flush()
             if not assembler.has_backlog:
                 self._writer.hurry()
@@ -210,7 +229,7 @@ class Task:
             committed = self._writer.commit(self._assembler.check_topic_ids)
             self._last_commit = commits.create_task(self._complete(committed, changes, group_offsets))
             self._alerts, self._committed_alerts = [], self._alerts
-            if final or self._pipeline.relies_on(changes):
+            if final or self._pipeline.relies_on_checkpoint:
                 await self._last_commit
 
     async def _complete(
@@ -245,6 +264,23 @@ class Task:
         is_waiting = any(shard_input.is_waiting for shard_input in self.inputs.values())
         return min(self._commit_time() - time.monotonic(), _MERGE_SECONDS if is_waiting else _IDLE_SECONDS)
 
+    def _join(self, shard: int, events: Events) -> None:
+        """Pass known users' events through the index, and on to the shards of their devices."""
+        events, moves = self._pipeline.join(events, shard)
+        router = self.inputs[shard].router
+        router.add(inbox.HELD, events.filter(events["anonymous_id"].is_null()))
+        router.add(inbox.HELD, handovers.requests_for(events, moves))
+
+    def _predict_among_handovers(self, events: Events, shards: Ints) -> None:
+        chosen = handovers.are_handovers(events)
+        handovers.inherit(rows := events.filter(chosen), self._pipeline, shards[chosen].tolist())
+        self._predict_all(events.filter(~chosen), shards[~chosen])
+        self.inputs[int(shards[0])].router.add(inbox.HELD, handovers.answers_to(rows, self._pipeline))
+
+    def _predict_all(self, events: Events, shards: Ints) -> None:
+        for start in range(0, len(events), MAX_BATCH):
+            self._predict(events[start : start + MAX_BATCH], shards[start : start + MAX_BATCH])
+
     def _predict(self, events: Events, shards: Ints) -> None:
         now = time.time_ns() // 1_000_000
         outputs = self._pipeline.step(events, shards, now)
@@ -255,7 +291,7 @@ class Task:
 
     def _send_alerts(self, alerts: list[AlertRecord], events: Events, shards: Ints, now: int) -> None:
         """Send the alerts, but withhold those of old records, since an alert may start a campaign."""
-        arrived, fresh = events[inbox.ARRIVED.name].to_numpy(), []
+        arrived, fresh = events[ARRIVED.name].to_numpy(), []
         for alert in alerts:
             counted = self._assembler.totals[shards[alert.row]]
             if 0 <= arrived[alert.row] < now - self._settings.worker.alert_max_age_minutes * 60_000:
@@ -266,6 +302,21 @@ class Task:
         keys, values = [alert.key for alert in fresh], [alert.value for alert in fresh]
         self._writer.send_keyed(self._names.drift, pa.array(keys, pa.binary()), pa.array(values, pa.binary()))
         self._alerts += fresh
+
+    def _send_sessions(self, ended: EndedSessions) -> None:
+        """Send the records of ended sessions but, as with alerts, withhold those that should have come long ago."""
+        if not len(ended.sessions):
+            return
+        age = time.time_ns() // 1_000_000 - ended.sessions["arrived"] - self._pipeline.model.site.session_gap
+        is_fresh = (age <= self._settings.worker.alert_max_age_minutes * 60_000) | (ended.sessions["arrived"] <= 0)
+        totals.add_sessions(self._assembler.totals, ended.sessions["shard"], is_fresh)
+        fresh = EndedSessions._make(column[is_fresh] for column in ended)
+        keys, values = (
+            pa.array(fresh.texts[:, USER_ID], pa.binary()),
+            session_records(fresh, self._settings.model.goals),
+        )
+        self._writer.send_keyed(self._names.sessions, keys, pa.array(values, pa.binary()))
+        self._policy.note_change()
 
     def _note_activity(self, part: int | None = None) -> None:
         self._active_at[part] = time.monotonic()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from trailcast.kernels.arrays import Ints
+from trailcast.kernels.arrays import Flags, Ints
 from trailcast.schemas.events import Decoded
 from trailcast.schemas.metrics import Totals
 from trailcast.sessions.batches import DISPOSITIONS, DROPS, IN_ORDER, LATE
@@ -32,6 +32,12 @@ def add_left_out(totals: Mapping[int, Totals], shards: Ints, decoded: Decoded) -
             _add(totals[shard].rejected, reason, count)
     for reason, records in decoded.dropped_from.items():
         add_drops(totals, shards.take(records), reason)
+
+
+def add_sessions(totals: Mapping[int, Totals], shards: Ints, is_sent: Flags) -> None:
+    for shard, counted in totals.items():
+        counted.sessions += int(np.count_nonzero(is_sent & (shards == shard)))
+        counted.withheld_sessions += int(np.count_nonzero(~is_sent & (shards == shard)))
 
 
 def add_drops(totals: Mapping[int, Totals], shards: Ints, reason: str) -> None:
