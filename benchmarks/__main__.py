@@ -12,7 +12,7 @@ from typing import Any
 import click
 import psutil
 
-from benchmarks import accuracy, encodings, interfaces, items, latency, scale_out, state, throughput
+from benchmarks import accuracy, encodings, erasure, interfaces, items, latency, scale_out, state, throughput
 from benchmarks.bench import Bench
 from benchmarks.processes import ROOT, BenchmarkError
 from benchmarks.workloads import PUBLIC_EVENTS, SIMULATED
@@ -31,6 +31,7 @@ PARTS = {
     "items": items.run,
     "recovery": state.run_recovery,
     "memory": state.run_memory,
+    "erasure": erasure.run,
 }
 USUAL_WORKLOADS = (*PUBLIC_EVENTS, "wide", "segment", "unkeyed")
 

@@ -65,11 +65,13 @@ class Cluster:
     def feeder(self, topic: str, settings: dict[str, object] | None = None) -> "Feeder":
         return Feeder(topic, self._client | (settings or {}))
 
-    def reader(self, topic: str, isolation: str = "read_committed") -> Consumer:
-        """From the beginning."""
+    def reader(self, topic: str, isolation: str = "read_committed", from_end: bool = False) -> Consumer:
         settings = {"group.id": "benchmark", "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
         consumer = Consumer(self._client | settings | {"isolation.level": isolation})
-        consumer.assign([TopicPartition(topic, each.partition, OFFSET_BEGINNING) for each in self._partitions(topic)])
+        partitions = self._partitions(topic)
+        for each in partitions:
+            each.offset = consumer.get_watermark_offsets(each)[1] if from_end else OFFSET_BEGINNING
+        consumer.assign(partitions)
         return consumer
 
     def values(self, topic: str, expected: int) -> Iterator[bytes]:

@@ -24,9 +24,9 @@ ISOLATIONS = ("read_uncommitted", "read_committed")
 class Reader:
     """Notes when predictions arrive, and leaves their parsing until the run is over."""
 
-    def __init__(self, deployment: Deployment, isolation: str) -> None:
+    def __init__(self, deployment: Deployment, isolation: str, from_end: bool = False) -> None:
         self.isolation = isolation
-        self._consumer = deployment.cluster.reader(deployment.sink, isolation)
+        self._consumer = deployment.cluster.reader(deployment.sink, isolation, from_end)
         self._arrivals: list[tuple[float, bytes]] = []
 
     def poll(self) -> int:

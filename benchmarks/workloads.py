@@ -96,6 +96,18 @@ def endless(users: int, first_user: int = 0) -> pa.Table:
     )
 
 
+def logged_in(users: int, first_user: int = 0, start: int = Shop().start) -> pa.Table:
+    """One click by each known user, on a device of their own, a millisecond apart."""
+    return _query(
+        f"""
+        select 'd' || n as key, to_json({{
+            anonymous_id: key, user_id: 'u' || n, event_id: 'e' || n, timestamp: {start} + n - {first_user},
+            action: 'page-' || hash(n) % 100}}) as value
+        from range({first_user}, {first_user + users}) numbers(n)
+        """
+    )
+
+
 PUBLIC_EVENTS = {"msnbc": 948_674, "eshop": 165_474, "diginetica": 982_961, "yoochoose64": 557_248, "taobao": 39_288}
 SIMULATED: dict[str, tuple[Callable[[int], pa.Table], int]] = {
     "shop": (shop, 500_000),

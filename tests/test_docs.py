@@ -39,7 +39,8 @@ def test_outputs_follow_their_published_schemas(tmp_path):
     (tmp_path / "events.jsonl").write_bytes(b"\n".join([*map(orjson.dumps, events), b"{broken"]))
     replay([tmp_path / "events.jsonl"], tmp_path, Settings(), tmp_path / "state")
     records = {
-        name: (tmp_path / f"{name}.jsonl").read_bytes().splitlines() for name in ("predictions", "drift", "rejected")
+        name: (tmp_path / f"{name}.jsonl").read_bytes().splitlines()
+        for name in ("predictions", "sessions", "drift", "rejected")
     }
     with LocalRun(Settings(), tmp_path / "state") as run:
         records["contexts"] = [to_json(views.contexts_of(run.model))]

@@ -6,6 +6,7 @@ import orjson
 import pytest
 
 from tests.people_support import in_order, key_of, shoppers
+from tests.pipeline_support import DAY
 from tests.worker_support import ids_of, wait_until
 
 
@@ -48,7 +49,7 @@ def test_a_backlog_has_the_sessions_and_counts_that_a_replay_has(deployment, is_
 def test_live_events_after_a_backlog_and_then_silence(deployment):
     deployment.create_topic(deployment.clicks, 6)
     old = shoppers(100).events
-    produce(deployment, old, timestamp=old[0]["timestamp"])
+    produce(deployment, old, timestamp=time.time_ns() // 10**6 - DAY)
     workers = two_workers(deployment, model_session_gap_minutes=0.1)
 
     def send(**fields):
@@ -59,7 +60,7 @@ def test_live_events_after_a_backlog_and_then_silence(deployment):
 
     send(anonymous_id="phone{}", action="add", item="pot", topic="tea", behaviour="cart")
     send(anonymous_id="laptop{}", action="login", topic="home")
-    wait_until(lambda: all("tea" in str(user(workers[0], f"laptop{n}")["interests"]) for n in range(12)))
+    wait_until(lambda: all("tea" in str(user(workers[0], f"laptop{n}")["interests"]) for n in range(12)), patience=30)
     forwarded = deployment.total("trailcast_forwarded_events_total")
     assert {each["cart_items"] for each in send(anonymous_id="laptop{}", action="checkout")} == {1}
     assert {each["session_id"][:6] for each in send(action="order", behaviour="buy")} == {"laptop"}

@@ -8,7 +8,7 @@ import pytest
 from tests.format_1 import FUTURE, GUEST_FUTURE, GUEST_HISTORY, HISTORY, PREFIX, unpack
 from tests.kafka_support import Broker
 from tests.pipeline_support import true_counts
-from tests.worker_support import Deployment, ids_of
+from tests.worker_support import Deployment, ids_of, wait_until
 from trailcast.config.kafka import KafkaSettings
 from trailcast.state import user_keys
 from trailcast.state.store import Store
@@ -47,8 +47,9 @@ def test_a_deployment_of_format_1_goes_on(deployment, folder):
 
     worker = deployment.start(folder)
     assert ids_of(deployment.read("predictions", len(FUTURE) + 1)) == ids_of(GUEST_FUTURE + FUTURE)
+    wait_until(lambda: worker.get("/api/user?id=ann")[0] == 200, "the index of an idle user", 30)
     worker.stop()
     assert deployment.counts() == true_counts(HISTORY + FUTURE + GUEST_HISTORY + GUEST_FUTURE)
     assert not worker.logged("rebuilding a local store")
     with Store(worker.state / "shard-0") as store:
-        assert [key[:1] for key, _ in store.items("users")] == [user_keys.PREFIX] * 22
+        assert [key[:1] for key, _ in store.items("users") if key < user_keys.OWNED] == [user_keys.PREFIX] * 22

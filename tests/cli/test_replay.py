@@ -13,7 +13,7 @@ from tests.input_support import product_views
 from tests.pipeline_support import path, random_walks, true_counts
 from trailcast.cli.main import COMMANDS, main
 from trailcast.state.store import Store
-from trailcast.state.user_keys import key_of_device
+from trailcast.state.user_keys import PREFIX, key_of_device
 
 RECORDS = random_walks(2500, 50)
 
@@ -121,7 +121,7 @@ def test_forget_takes_ids_and_a_list(tmp_path):
     (tmp_path / "ids.txt").write_text("v\r\n\r\n")
     trailcast("forget", "u", "--from-file", tmp_path / "ids.txt", "--state", state)
     with Store(state) as store:
-        assert [key for key, _ in store.items("users")] == [key_of_device("w")]
+        assert [key for key, _ in store.items("users", PREFIX)] == [key_of_device("w")]
 
 
 @pytest.mark.parametrize(

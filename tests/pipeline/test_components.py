@@ -256,10 +256,13 @@ def test_a_components_state_is_migrated_and_a_later_version_refused(tmp_path, re
         LocalRun(Settings(), tmp_path)
 
 
-def test_no_stored_key_or_value_names_a_person(run):
+def test_no_stored_key_names_a_person_nor_any_value_once_their_session_has_ended(run):
     feed(run, [click("ann@shop.example", "a", anonymous_id="device-of-ann")])
+    run.save()
+    assert not any(b"ann" in key for key, _ in run.store.items("users"))
+    run.end_sessions(all_of_them=True)
     run.save(final=True)
     stored = b"".join(key + value for table in ("users", "model") for key, value in run.store.items(table))
-    assert len(list(run.store.items("users"))) == 1
+    assert len(list(run.store.items("users"))) == 3
     assert b"ann@shop" not in stored
     assert b"device-of" not in stored

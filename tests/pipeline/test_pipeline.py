@@ -31,7 +31,7 @@ from trailcast.state import manifest
 from trailcast.state.counts import successors_in
 from trailcast.state.rows import FORMAT_VERSION, Changes
 from trailcast.state.store import Store
-from trailcast.state.user_keys import key_of_device
+from trailcast.state.user_keys import PREFIX, key_of_device
 from trailcast.streams.local import LocalRun
 
 
@@ -57,7 +57,7 @@ def test_users_who_leave_memory_come_back_the_same():
             results.append(
                 [p for start in range(0, len(records), 500) for p in feed(run, records[start : start + 500])]
             )
-            assert any(run.store.items("users")) == (users_mb == 2)
+            assert any(run.store.items("users", PREFIX)) == (users_mb == 2)
     assert results[0] == results[1]
 
 
@@ -160,7 +160,7 @@ def test_idle_users_are_erased(run):
 def test_a_forgotten_person_is_gone_from_every_device_and_does_not_return(tmp_path):
     devices = path("ann", "ab", anonymous_id="phone") + path("bob", "ab", anonymous_id="tablet")
     with LocalRun(Settings(), tmp_path) as run:
-        feed(run, devices + path("ann", "ab", anonymous_id="tablet") + path("ann", "ab"))
+        feed(run, path("ann", "ab") + devices + path("ann", "ab", anonymous_id="tablet"))
     with LocalRun(Settings(), tmp_path) as run:
         assert run.forget(["ann"]) == 3
     assert not any(b"phone" in file.read_bytes() for file in tmp_path.iterdir())
@@ -172,7 +172,7 @@ def test_a_forgotten_person_is_gone_from_every_device_and_does_not_return(tmp_pa
         ]
         assert run.process(batch(late))[0].drops == {"forgotten": 3}
         run.save()
-        assert [key for key, _ in run.store.items("users")] == [key_of_device("tablet")]
+        assert [key for key, _ in run.store.items("users", PREFIX)] == [key_of_device("tablet")]
         assert len(feed(run, [click("ann", "a") | {"timestamp": time.time_ns() // 10**6 + 1000}])) == 1
 
 
@@ -219,7 +219,7 @@ def test_an_event_before_the_next_checkpoint_does_not_bring_a_forgotten_profile_
     run.pipeline.forget(0, ["ann", "bob"], NOW)
     feed(run, [click("ann", "late", 5), click("bob", "new", 500 * DAY)])
     run.save()
-    assert [key for key, _ in run.store.items("users")] == [key_of_device("bob")]
+    assert [key for key, _ in run.store.items("users", PREFIX)] == [key_of_device("bob")]
     assert np.count_nonzero(run.pipeline.users.peek(key_of_device("bob"))["trail"]["history"]) == 1
 
 

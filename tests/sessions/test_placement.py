@@ -18,6 +18,7 @@ from tests.pipeline_support import (
     true_counts,
 )
 from trailcast.pipeline import views
+from trailcast.state.user_keys import PREFIX
 
 CENTURY = 36_500 * DAY
 
@@ -107,7 +108,7 @@ def test_a_time_far_in_the_future_ends_no_session_and_expires_nothing(run, leap)
     u, v, _, u_again, v_again = sessions(run, [*records, click("u", "b", 2 * MINUTE), click("v", "b", 2 * MINUTE)])
     assert (u, v) == (u_again, v_again)
     run.save()
-    assert len(list(run.store.items("users"))) == 22
+    assert len(list(run.store.items("users", PREFIX))) == 22
     assert run.model.site.graph().traffic.sum() > traffic
 
 

@@ -14,7 +14,7 @@ from trailcast.pipeline.pipeline import Pipeline
 from trailcast.state import journal, seed
 from trailcast.state.rows import MAX_VALUE_BYTES
 from trailcast.state.store import Store
-from trailcast.state.user_keys import from_bytes
+from trailcast.state.user_keys import PREFIX, from_bytes
 from trailcast.streams.local import LocalRun
 
 
@@ -117,7 +117,7 @@ def test_shards_may_be_grouped_anew_after_any_checkpoint(tmp_path):
                         stores[index].write(changes)
         assert counts_in(*stores) == true_counts(records)
         for index, store in enumerate(stores):
-            assert set(from_bytes([key for key, _ in store.items("users")])["kafka_hash"] % 4) == {index}
+            assert set(from_bytes([key for key, _ in store.items("users", PREFIX)])["kafka_hash"] % 4) == {index}
             assert any(store.items("model", b"counts/"))
 
 

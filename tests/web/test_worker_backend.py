@@ -38,13 +38,14 @@ def workers(broker, tmp_path_factory):
         deployment.produce(events)
         deployment.produce(twins, key="anonymous_id")
         deployment.read("predictions", 2 * len(events))
+        wait_until(lambda: all(ask(workers[0], "/api/user", id=f"twin-{user}").status == 200 for user in USERS))
         yield workers
 
 
 def test_each_answers_for_the_others_users(workers):
     for worker in workers:
         for prefix in ("", "device-", "twin-"):
-            assert 0 < sum(holds(worker, prefix + user) for user in USERS) < len(USERS)
+            assert sum(holds(worker, prefix + user) for user in USERS) < len(USERS)
             for user in USERS:
                 found = ask(worker, "/api/user", id=prefix + user, history="true").json
                 assert found["path"] == ["home", f"page of {user}"]

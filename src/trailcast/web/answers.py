@@ -34,26 +34,30 @@ class Answers:
         A known user is found on the device that they used last.
         """
         count, asked = self._backend.shard_count, SearchQuery(query.id, query.history)
-        searches = await self._search({key_of(query.id) % count, shard_of_key(key_of_device(query.id), count)}, asked)
-        for device in {search.device for search in searches if search.device}:
-            shard, asked.device = shard_of_key(bytes.fromhex(device), count), device
-            if not any(search.device and shard in search.shards for search in searches):
-                searches += await self._search({shard}, asked)
+        wanted = {key_of(query.id) % count, shard_of_key(key_of_device(query.id), count)}
+        searches, silent = await self._search(wanted, asked)
+        if home := next((search for search in searches if search.device), None):
+            asked.device = home.device
+            wanted.add(shard := shard_of_key(bytes.fromhex(home.device), count))
+            if shard not in home.shards:
+                more, also_silent = await self._search({shard}, asked)
+                searches, silent = searches + more, silent + also_silent
         if visitor := views.latest(search.visitor for search in searches):
             return visitor
+        if silent or wanted.difference(*(search.shards for search in searches)):
+            cause = f"no answer from {', '.join(silent)}" if silent else "it is not running yet"
+            raise UnavailableError(f"the user's shard could not be searched: {cause}")
         raise problem(web.HTTPNotFound, "no such user")
 
-    async def _search(self, shards: set[int], query: SearchQuery) -> list[Search]:
-        """Ask the owners of some shards, and no other worker."""
-        owners = self._backend.owners
-        urls, fields = {owners[shard] for shard in shards if shard in owners}, msgspec.structs.asdict(query)
-        searches, silent = await self._peers.ask(urls, OWN_SEARCH, Search, **{k: str(v) for k, v in fields.items()})
-        if not shards <= owners.keys():
-            searches.append(await self.own_search(query))
-        if missed := shards.difference(*(search.shards for search in searches)):
-            cause = f"no answer from {', '.join(silent)}" if silent else "it is not running yet"
-            raise UnavailableError(f"shard {min(missed)} could not be searched: {cause}")
-        return searches
+    async def _search(self, shards: set[int], query: SearchQuery) -> tuple[list[Search], list[str]]:
+        """Ask the owners of some shards, and no other worker. Also returns the URLs of those that gave no answer."""
+        owners, fields = (
+            self._backend.owners,
+            {name: str(value) for name, value in msgspec.structs.asdict(query).items()},
+        )
+        urls = {owners[shard] for shard in shards & owners.keys()}
+        searches, silent = await self._peers.ask(urls, OWN_SEARCH, Search, **fields)
+        return searches + ([await self.own_search(query)] if shards - owners.keys() else []), silent
 
     async def predict(self, query: PathQuery) -> PathOutlook:
         """What would follow a session of these actions.
