@@ -32,6 +32,11 @@ def in_order(sessions):
     return sorted(ended, key=lambda session: session["session_id"])
 
 
+def carts_in(predictions):
+    """A cart's size shows whether its person's profile came in time."""
+    return {each["event_id"]: each["cart_items"] for each in predictions}
+
+
 def key_of(event):
     return event.get("anonymous_id") or event["user_id"]
 

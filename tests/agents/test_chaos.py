@@ -16,8 +16,9 @@ from kafka.partitioner import murmur2
 
 from tests.chaos import BROKER_FAULTS, SESSION_SECONDS, WORKER_FAULTS, Chaos
 from tests.kafka_support import Broker, ThreeBrokers
-from tests.people_support import in_order, key_of, shoppers
+from tests.people_support import carts_in, in_order, key_of, shoppers
 from tests.worker_support import Deployment, ids_of, shop_clicks, transitions_of, wait_until
+from trailcast.api import Trailcast
 
 EVENTS = int(os.environ.get("CHAOS_EVENTS", 40_000))
 FAULTS = int(os.environ.get("CHAOS_FAULTS", 0))
@@ -97,6 +98,8 @@ def test_logins_servers_orders_and_ended_sessions_count_once(chaos):
     assert chaos.finish(shop.events, has_alerts=False)["late_events"] == 0
     assert in_order(deployment.read("sessions")) == shop.sessions
     assert deployment.counts() == shop.transitions
+    with Trailcast() as replay:
+        assert carts_in(deployment.read("predictions")) == carts_in(replay.learn(shop.events).predictions)
 
 
 def check_counts_but_for_late_events(counted, truth, late):

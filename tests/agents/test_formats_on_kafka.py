@@ -12,6 +12,7 @@ RECORDS_AND_ACTIONS = [
     (snowplow_tsv(event_id="s2"), [PAGE]),
     (ga4(), [PAGE]),
     (log_line(), ["/product/:id"]),
+    ([ga4(f"step {index}", batch_event_index=index) for index in (3, 1, 2)], ["step 1", "step 2", "step 3"]),
     (log_line(agent=CRAWLER), []),
     (None, []),
     (b"\0\0\0\0\x01\x06ann\x08home", []),
@@ -36,6 +37,7 @@ def test_every_format(broker, prefix, tmp_path):
         expected = ["/from/file", "/from/topic/:id", *(action for _, some in RECORDS_AND_ACTIONS for action in some)]
         predictions = deployment.read("predictions", len(expected))
         assert sorted(prediction["action"] for prediction in predictions) == sorted(expected)
+        assert [each["action"][-1] for each in predictions if "step" in each["action"]] == ["1", "2", "3"]
         assert "203.0.113" not in str(predictions) + worker.log.read_text()
         reasons = [rejected["reason"] for rejected in deployment.read("rejected", 3)]
         for words in ("tombstone", "Avro or Protobuf", "own.csv:3: user_id"):

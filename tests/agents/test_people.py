@@ -5,9 +5,10 @@ import time
 import orjson
 import pytest
 
-from tests.people_support import in_order, key_of, shoppers
+from tests.people_support import carts_in, in_order, key_of, shoppers
 from tests.pipeline_support import DAY
 from tests.worker_support import ids_of, wait_until
+from trailcast.api import Trailcast
 
 
 def two_workers(deployment, **settings):
@@ -29,7 +30,7 @@ def user(worker, name):
 
 
 @pytest.mark.parametrize("is_keyed", [True, False])
-def test_a_backlog_has_the_sessions_and_counts_that_a_replay_has(deployment, is_keyed):
+def test_a_backlog_has_the_sessions_counts_and_carts_that_a_replay_has(deployment, is_keyed):
     shop = shoppers(3000)
     deployment.create_topic(deployment.clicks, 6)
     produce(deployment, shop.events, is_keyed)
@@ -38,6 +39,8 @@ def test_a_backlog_has_the_sessions_and_counts_that_a_replay_has(deployment, is_
     assert ids_of(predictions) == ids_of(shop.events)
     assert in_order(deployment.read("sessions", len(shop.sessions))) == shop.sessions
     assert deployment.counts() == shop.transitions
+    with Trailcast() as replay:
+        assert carts_in(predictions) == carts_in(replay.learn(shop.events).predictions)
     chances = sorted((each["timestamp"], each["goals"]["buy"]) for each in predictions if each["action"] == "checkout")
     assert min(chance for _, chance in chances[-50:]) > 0.9
 

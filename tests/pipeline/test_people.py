@@ -1,13 +1,14 @@
 """Sessions belong to a device, and profiles to a person."""
 
 import random
+import time
 from statistics import mean
 
 import orjson
 import pytest
 
 from tests.people_support import in_order, shoppers
-from tests.pipeline_support import DAY, HOUR, MINUTE, SECOND, START, click, counts_of, feed, path
+from tests.pipeline_support import DAY, HOUR, MINUTE, SECOND, START, batch, click, counts_of, feed, path
 from trailcast.api import Trailcast
 from trailcast.config import Settings
 from trailcast.pipeline import views
@@ -77,6 +78,11 @@ def test_interests_history_and_the_cart_follow_a_person(tmp_path, first_device):
     assert (ann["path"], ann["interests"][0]["topic"], answer["cart_items"]) == (["home"], "tea", 1)
 
 
+def test_an_account_that_many_share_does_not_move_with_every_event(run):
+    events = batch([click("staff", "a", n, anonymous_id=f"till-{n % 50}") for n in range(1000)])
+    assert len(run.pipeline.join(events, 0)[1]) == 8
+
+
 def test_a_user_id_finds_its_user_after_a_restart(tmp_path):
     with Trailcast(tmp_path) as site:
         site.learn(on("phone", "ann", "ab") + on("laptop", "ann", "c", DAY))
@@ -127,8 +133,9 @@ def test_sessions_that_interleave_or_come_back():
 
 def test_a_device_with_a_slow_clock_has_one_session():
     with Trailcast() as site:
-        site.learn(click(user, "home", DAY) for user in range(9))
-        ended = [each for event in path("slow", "abc") for each in site.learn(event).sessions]
+        site.learn(click(user, "home") | {"timestamp": time.time()} for user in range(9))
+        slow = (click("slow", action) | {"timestamp": time.time() - DAY / 1000} for action in "abc")
+        ended = [each for event in slow for each in site.learn(event).sessions]
         assert (ended, [each["steps"] for each in site.end_sessions() if each["user_id"] == "slow"]) == ([], [3])
 
 

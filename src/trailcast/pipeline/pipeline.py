@@ -1,5 +1,6 @@
 """The pipeline's step, which a replay, the demo and the workers all run."""
 
+import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -32,7 +33,7 @@ from trailcast.state.name_ledger import NAMES, NameTally
 from trailcast.state.open_sessions import EndedSessions, OpenSessions
 from trailcast.state.people import Move, People
 from trailcast.state.rows import Changes, Row, StoredState
-from trailcast.state.user_keys import from_bytes
+from trailcast.state.user_keys import from_bytes, home_of
 from trailcast.state.users import Users
 
 _MAX_UNSAVED_CELLS = 250_000
@@ -63,6 +64,8 @@ class Pipeline:
         self._forgotten = new_markers()
         self._names, self._counts = NameTally(), CountTally()
         self._clocks = new_clocks(count)
+        self._latest_times = np.zeros(count, np.int64)
+        """The furthest that each shard's clock has come. Events that had to wait set it back."""
         self._now = self._checkpoints = self._unsaved_events = 0
 
     def add_shard(self, index: int, store: StoredState) -> None:
@@ -90,7 +93,7 @@ class Pipeline:
             for cache in (self.users, self.people, self.open_sessions):
                 cache.drop_shard(index)
             self._forgotten.remove(self._forgotten.slots["shard"] == index)
-            self._clocks[index] = 0
+            self._clocks[index] = self._latest_times[index] = 0
             for component in self.model.components.values():
                 component.drop_shard(index)
 
@@ -120,6 +123,7 @@ class Pipeline:
             if batch.item_steps:
                 self._names.add_steps(batch.item_steps, ITEMS)
         events = self._tally.add(events, arrivals, placed, batch, now)
+        np.maximum(self._latest_times, self._clocks["time"], out=self._latest_times)
         model.site.events += len(placed.row)
         model.experience += len(placed.row)
         self._unsaved_events += len(placed.row)
@@ -131,7 +135,8 @@ class Pipeline:
 
     def end_sessions(self, horizon: Horizon) -> EndedSessions:
         """Take out the sessions that have ended. Their records must be stored with the next checkpoint."""
-        sessions, clocks = self.open_sessions.sessions, np.minimum(self._clocks["time"], self._now)
+        clocks = self._clocks["time"] if horizon.event_time == math.inf else self._latest_times
+        sessions, clocks = self.open_sessions.sessions, np.minimum(clocks, self._now)
         is_due = are_due(sessions, clocks, horizon, self.model.site.session_gap)
         if len(self.shards) < len(self._in_memory):  # the others are being taken over again
             is_due &= np.isin(sessions["shard"], list(self.shards))
@@ -147,7 +152,7 @@ class Pipeline:
         """Erase these users or devices from a shard. Returns how many rows they had."""
         erased = self.shards[shard].erasure.forget(ids, now)
         people = keys_of(pa.array(ids, pa.string()))
-        self.people.forget(people[people % self._count == shard].tolist())
+        self.people.forget(people[home_of(people, self._count) == shard].tolist())
         self.open_sessions.forget(from_bytes(list(erased)))
         for visitor in erased.values():
             for name, component in self.model.components.items():

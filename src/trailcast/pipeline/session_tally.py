@@ -140,7 +140,8 @@ def _tally(
             found.slot[event], session = slot, sessions[slot]
             session.ended, session.seen_at = max(session.ended, time), now
             # A device whose clock is slow must not seem to have fallen silent.
-            session.deadline = max(session.ended, min(clicks.clock[event], now)) + gap
+            live_clock = clicks.clock[event] * (abs(now - clicks.clock[event]) < gap)
+            session.deadline = max(session.ended, live_clock) + gap
             _add(session, facts, found, event)
 
 

@@ -11,9 +11,11 @@ from trailcast.kernels.arrays import Flags, Ints, Keys
 from trailcast.kernels.keys import keys_of
 from trailcast.schemas.events import Events, with_column
 from trailcast.state.rows import Row, StoredState
-from trailcast.state.user_keys import as_bytes, person_key, user_keys_of
+from trailcast.state.user_keys import as_bytes, home_of, person_key, user_keys_of
 
-_TIME = struct.Struct("<q")
+_HEADER = struct.Struct("<qB")
+_MOST_MOVES, _HOUR_MS = 8, 3_600_000
+"""A profile follows so many moves within an hour. An account that many share would otherwise move with each event."""
 REFRESH_MS = 86_400_000
 """An entry's time only serves to expire it, so it is rewritten this seldom."""
 _MOST_CACHED = 100_000
@@ -22,13 +24,19 @@ _MOST_CACHED = 100_000
 class Entry(NamedTuple):
     time: int
     device: bytes
+    moves: int = 0
+    """How many there have been within the hour of `time`."""
 
     @classmethod
     def of(cls, stored: bytes) -> "Entry":
-        return cls(_TIME.unpack_from(stored)[0], stored[_TIME.size :])
+        time, moves = _HEADER.unpack_from(stored)
+        return cls(time, stored[_HEADER.size :], moves)
+
+    def moves_by(self, time: int) -> int:
+        return self.moves if time // _HOUR_MS == self.time // _HOUR_MS else 0
 
     def to_bytes(self) -> bytes:
-        return _TIME.pack(self.time) + self.device
+        return _HEADER.pack(self.time, self.moves) + self.device
 
 
 class Move(NamedTuple):
@@ -53,7 +61,7 @@ class People:
 
     def device_of(self, person: int) -> bytes | None:
         """The key of the device that a user used last, if their home shard is here."""
-        if person not in self._cached and (store := self._stores.get(person % self._shards)):
+        if person not in self._cached and (store := self._stores.get(home_of(person, self._shards))):
             return (stored := store.get("users", person_key(person))) and Entry.of(stored).device
         return (entry := self._cached.get(person)) and entry.device
 
@@ -80,9 +88,10 @@ class People:
             if not is_named:
                 without_device.add(person)
             elif entry is None or (end >= entry.time and (device != entry.device or end > entry.time + REFRESH_MS)):
-                if (left := entry.device if entry else own_row) != device:
+                left, so_far = entry.device if entry else own_row, entry.moves_by(start) if entry else 0
+                if is_followed := left != device and so_far < _MOST_MOVES:
                     moves.append(Move(row, left, device, entry is None and person not in without_device))
-                self._put(person, Entry(start, device))
+                self._put(person, Entry(start, device, so_far + is_followed))
         if any(joined):
             run_of_row = np.full(len(events), len(joined))
             run_of_row[rows] = np.cumsum(is_first) - 1
@@ -101,14 +110,16 @@ class People:
             self._put(person, None)
 
     def drop_shard(self, shard: int) -> None:
-        self._cached = {person: entry for person, entry in self._cached.items() if person % self._shards != shard}
+        self._cached = {
+            person: entry for person, entry in self._cached.items() if home_of(person, self._shards) != shard
+        }
 
     def save(self) -> dict[int, list[Row]]:
         """Return each shard's rows that changed since the last call. If the cache is full, empty it."""
         rows: dict[int, list[Row]] = {shard: [] for shard in self._stores}
         for person in sorted(self._changed):
             entry = self._cached[person]
-            rows[person % self._shards].append((person_key(person), entry and entry.to_bytes()))
+            rows[home_of(person, self._shards)].append((person_key(person), entry and entry.to_bytes()))
         self._changed, self.has_evicted = set(), self.is_full
         if self.has_evicted:
             self._cached = {}
@@ -124,8 +135,8 @@ class People:
 
     def _load(self, people: Iterable[int]) -> None:
         missing = [person for person in people if person not in self._cached]
-        for shard in {person % self._shards for person in missing}:
-            at_home = [person for person in missing if person % self._shards == shard]
+        for shard in {home_of(person, self._shards) for person in missing}:
+            at_home = [person for person in missing if home_of(person, self._shards) == shard]
             stored = self._stores[shard].get_many("users", list(map(person_key, at_home)))
             self._cached |= {
                 person: Entry.of(row) if row else None for person, row in zip(at_home, stored, strict=True)

@@ -4,6 +4,7 @@ Besides a row for each visitor, the table holds two indexes by known user, and t
 """
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,8 @@ from trailcast.kernels.arrays import Keys, Records
 from trailcast.kernels.keys import keys_of
 from trailcast.kernels.partitioner import kafka_hash_of
 from trailcast.schemas.events import Events
+
+Person = TypeVar("Person", int, Keys)
 
 PREFIX = b"\xfe"
 """Starts every visitor's key. No UTF-8 text starts with it, so these sort after the raw ids of format 1."""
@@ -29,6 +32,8 @@ PERSON = b"\xffp"
 """Then a known user's key. It lies on their home shard, and names the device that they used last."""
 SESSION = b"\xffs"
 """Then a visitor's key and the key of one of their sessions that is open."""
+PARKED = b"\xffw"
+"""Then a number. It holds events of a worker's that wait for a profile."""
 _KEY_BYTES = 8
 
 
@@ -77,10 +82,15 @@ def person_in(key: bytes) -> int:
     return int.from_bytes(key.removeprefix(PERSON), "little", signed=True)
 
 
+def home_of(person: Person, shards: int) -> Person:
+    """The shard that indexes a known user. Every key is odd, so its lowest bits are left out."""
+    return (person >> 8) % shards
+
+
 def shard_of_key(key: bytes, shards: int) -> int:
-    """The shard on which any row of the table belongs. A known user's home shard is their key modulo `shards`."""
+    """The shard on which any row of the table belongs."""
     if key.startswith(PERSON):
-        return person_in(key) % shards
+        return home_of(person_in(key), shards)
     visitor = key[len(OWNED) + _KEY_BYTES :] if key.startswith(OWNED) else key.removeprefix(SESSION)
     return int.from_bytes(visitor[1:5], "little") % shards
 

@@ -12,7 +12,7 @@ from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.api import NoQuery, PathQuery, Search, SearchQuery, Status, UserQuery, WorkerStatus
 from trailcast.schemas.outputs import Contexts, DriftAlert
 from trailcast.schemas.views import Graph, PathOutlook, Visitor
-from trailcast.state.user_keys import key_of_device, shard_of_key
+from trailcast.state.user_keys import home_of, key_of_device, shard_of_key
 from trailcast.web.backend import Backend, UnavailableError
 from trailcast.web.guard import problem
 from trailcast.web.history import History
@@ -34,7 +34,7 @@ class Answers:
         A known user is found on the device that they used last.
         """
         count, asked = self._backend.shard_count, SearchQuery(query.id, query.history)
-        wanted = {key_of(query.id) % count, shard_of_key(key_of_device(query.id), count)}
+        wanted = {home_of(key_of(query.id), count), shard_of_key(key_of_device(query.id), count)}
         searches, silent = await self._search(wanted, asked)
         if home := next((search for search in searches if search.device), None):
             asked.device = home.device

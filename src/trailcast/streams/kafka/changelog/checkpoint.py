@@ -56,12 +56,14 @@ class ShardCheckpoint(Struct, kw_only=True):
     has_devices: bool = False
     """Whether the input has shown that an event with only a user id may belong to a device."""
     asked: dict[int, int] = {}
-    """For each shard, the offset in its inbox after the last such event from this one."""
+    """For each shard, the offset in its inbox after the last event from this one whose outcome others wait for."""
     joins_needed: int = 0
     """The first offset with an event that still waits to be joined."""
     joined_through: int = NEVER
     """The event time up to which this shard has passed on the events that it was asked to join."""
     join_cuts: list[Cut] = []
+    parked_since: int | None = None
+    """The time of the oldest event that waits for a profile."""
     totals: Totals = field(default_factory=Totals)
 
     @property

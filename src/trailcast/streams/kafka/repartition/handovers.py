@@ -1,52 +1,73 @@
-"""Carries a person's profile between shards. A handover is two rows among forwarded events, so each keeps its time.
+"""The rows by which a person's profile goes from shard to shard. They travel among events, in time order.
 
-The first asks the shard of the device that was left. Its answer brings the profile to the shard of the next device.
+A *request* goes to the shard of the device that was left, and a *promise* to that of the next one, whose later events
+wait behind it. The *answer* to the request brings the profile, and takes the promise's place.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from trailcast.kernels.arrays import Flags
+from trailcast.kernels.arrays import Ints
 from trailcast.kernels.keys import keys_of
 from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.events import Events, with_column
 from trailcast.state.people import Move
+from trailcast.state.user_keys import shard_of_key
 
-FIELDS = (pa.field("next_device", pa.binary()), pa.field("profile", pa.binary()))
-"""The columns that forwarded events gain. A row that has a `next_device` is no event."""
+EVENT, REQUEST, PROMISE, ANSWER = range(4)
+FIELDS = (pa.field("kind", pa.int8()), pa.field("next_device", pa.binary()), pa.field("profile", pa.binary()))
+"""The columns that forwarded events gain. All are null in an event."""
 
 
 def with_fields(events: Events) -> Events:
-    for field in FIELDS:
+    for field in FIELDS if FIELDS[0].name not in events.column_names else ():
         events = events.append_column(field, pa.nulls(len(events), field.type))
     return events
 
 
-def are_handovers(events: Events) -> Flags:
-    return np.asarray(events["next_device"].is_valid())
+def has_handovers(events: Events) -> bool:
+    return FIELDS[0].name in events.column_names and events["kind"].null_count < len(events)
 
 
-def requests_for(events: Events, moves: Sequence[Move]) -> Events:
-    rows = events.take(pa.array([move.row for move in moves], pa.int64()))
-    rows = with_column(rows, "joined_device", pa.array([move.left for move in moves], pa.binary()))
-    return with_column(rows, "next_device", pa.array([move.came_to for move in moves], pa.binary()))
+def kinds_of(rows: Events) -> Ints:
+    return np.asarray(rows["kind"].fill_null(EVENT))
 
 
-def answers_to(handovers: Events, pipeline: Pipeline) -> Events:
-    """Answer those that are requests, if the person has a profile on the device."""
-    rows = handovers.filter(handovers["profile"].is_null())
-    asked = keys_of(rows["user_id"]).tolist(), rows["joined_device"].to_pylist(), rows["timestamp"].to_pylist()
+def rows_for(events: Events, moves: Sequence[Move]) -> Events:
+    """Make the requests and promises. Nothing waits for a profile that may not exist."""
+    certain = [move for move in moves if not move.is_guess]
+    rows = events.take(pa.array([move.row for move in (*moves, *certain)], pa.int64()))
+    columns = {
+        "kind": [REQUEST] * len(moves) + [PROMISE] * len(certain),
+        "joined_device": [move.left for move in moves] + [move.came_to for move in certain],
+        "next_device": [move.came_to for move in (*moves, *certain)],
+        "profile": [None if move.is_guess else b"" for move in (*moves, *certain)],
+    }
+    for name, values in columns.items():
+        rows = with_column(rows, name, pa.array(values, rows.schema.field(name).type))
+    return with_column(rows, "timestamp", pc.subtract(rows["timestamp"], 1))  # just before the event that moved
+
+
+def answers_to(requests: Events, pipeline: Pipeline) -> Events:
+    """Answer with each profile. An empty one is sent only if it was promised."""
+    asked = (
+        keys_of(requests["user_id"]).tolist(),
+        *(requests[name].to_pylist() for name in ("joined_device", "timestamp")),
+    )
     profiles = pa.array(list(map(pipeline.profiles.of, *asked)), pa.binary())
-    rows = with_column(with_column(rows, "profile", profiles), "joined_device", rows["next_device"])
-    return rows.filter(profiles.is_valid())
+    rows = with_column(requests, "profile", pc.coalesce(profiles, requests["profile"]))
+    rows = with_column(rows, "kind", pa.array(np.full(len(rows), ANSWER, np.int8)))
+    return with_column(rows, "joined_device", rows["next_device"]).filter(rows["profile"].is_valid())
 
 
-def inherit(handovers: Events, pipeline: Pipeline, shards: Sequence[int]) -> None:
-    """Apply those that are answers, unless their person has been forgotten since."""
-    people, times = keys_of(handovers["user_id"]), handovers["timestamp"].to_numpy()
-    for row in np.flatnonzero(handovers["profile"].is_valid()).tolist():
-        if not pipeline.shards[shards[row]].erasure.are_forgotten(people[row : row + 1], times[row : row + 1])[0]:
-            device, profile = (handovers[name][row].as_py() for name in ("next_device", "profile"))
+def inherit(answers: Events, pipeline: Pipeline) -> None:
+    """Apply the profiles, unless their person has been forgotten since."""
+    people, times = keys_of(answers["user_id"]), answers["timestamp"].to_numpy()
+    for row in np.flatnonzero(pc.binary_length(answers["profile"])).tolist():
+        device, profile = (answers[name][row].as_py() for name in ("next_device", "profile"))
+        erasure = pipeline.shards[shard_of_key(device, pipeline.users.shard_count)].erasure
+        if not erasure.are_forgotten(people[row : row + 1], times[row : row + 1])[0]:
             pipeline.profiles.inherit(int(people[row]), device, profile)

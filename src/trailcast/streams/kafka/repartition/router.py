@@ -11,7 +11,7 @@ from trailcast.kernels.arrays import Flags
 from trailcast.kernels.keys import keys_of
 from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.schemas.events import Events
-from trailcast.state.user_keys import devices_of
+from trailcast.state.user_keys import devices_of, home_of
 from trailcast.streams.kafka.changelog.checkpoint import NEVER
 from trailcast.streams.kafka.repartition import inbox
 from trailcast.streams.kafka.repartition.watermarks import watermark_of
@@ -63,13 +63,15 @@ class Router:
     def forward(self) -> None:
         for (key, source), parts in self._outgoing.items():
             events = pa.concat_batches(parts)
-            hashes = keys_of(events["user_id"]) if key == inbox.PEOPLE else devices_of(events)["kafka_hash"]
-            shards = hashes % self._shards
+            if key == inbox.PEOPLE:
+                shards = home_of(keys_of(events["user_id"]), self._shards)
+            else:
+                shards = devices_of(events)["kafka_hash"] % self._shards
             for shard in np.unique(shards).tolist():
                 own = events.take(np.flatnonzero(shards == shard))
                 for value in inbox.pack(own):
                     self._send(shard, key, value)
-                if key == inbox.PEOPLE and own["anonymous_id"].null_count:
+                if key == inbox.PEOPLE and source:
                     self.asked.add(shard)
             if source:
                 self._unmerged.append((source, watermark_of(events["timestamp"].to_numpy()), len(events)))

@@ -31,19 +31,20 @@ class HorizonWatch:
             measured_at, earlier_ends = time.time_ns() // 1_000_000, ends
             looked_up = await self._deployment.cluster.offsets(self._deployment.sources, LATEST)
             ends = {source_name(source): end for source, end in looked_up.items()}
-            horizon = self._horizon(earlier_ends, ends, measured_at)
+            horizon = self._horizon(earlier_ends, ends)
             for _ in range(_HOPS):
                 await self._wait_for_inboxes()
-            self._latest = horizon
+            parked = min((each.parked_since or math.inf for each in self._deployment.checkpoints.values()), default=0)
+            self._latest = Horizon(min(horizon.event_time, parked), min(horizon.backlog_time, parked), measured_at)
 
-    def _horizon(self, earlier_ends: dict[str, int], ends: dict[str, int], measured_at: int) -> Horizon:
+    def _horizon(self, earlier_ends: dict[str, int], ends: dict[str, int]) -> Horizon:
         """A source holds sessions open at its watermark, unless it has been read to an end that has stopped moving."""
         read = {name: each for shard in self._deployment.checkpoints.values() for name, each in shard.sources.items()}
         progress = {name: read.get(name, Progress(0)) for name in ends}
         busy = (each for name, each in progress.items() if not each.offset >= ends[name] == earlier_ends.get(name))
         backlog_time = min((each.watermark for each in busy), default=math.inf)
         newest = max((each.watermark for each in progress.values()), default=NEVER)
-        return Horizon(min(backlog_time, newest), backlog_time, measured_at)
+        return Horizon(min(backlog_time, newest), backlog_time)
 
     async def _wait_for_inboxes(self) -> None:
         """Wait until all that has been forwarded by now has been processed."""

@@ -74,7 +74,7 @@ class ShardInput:
     ) -> None:
         self._deployment, self._settings, self._shard = deployment, deployment.settings, shard
         self.checkpoint, self._reader, self._writer = checkpoint, reader, writer
-        self._schema = pa.schema([*event_schema(self._settings.input.all_contexts), ARRIVED, *handovers.FIELDS])
+        self.schema = pa.schema([*event_schema(self._settings.input.all_contexts), ARRIVED, *handovers.FIELDS])
         self._inbox = TopicPartition(KafkaNames(self._settings.kafka.prefix).inbox, shard)
         self._all_sources: dict[TopicPartition, str] = {}
         self._own_sources: dict[TopicPartition, Progress] = {}
@@ -213,9 +213,8 @@ class ShardInput:
     def send_home(self, source: TopicPartition, events: Events) -> None:
         """Send known users' events to their home shards: to be joined or, if they have both ids, to link those."""
         to_join = events["anonymous_id"].null_count
-        self.router.add(
-            inbox.PEOPLE, handovers.with_fields(as_links(events)), self._all_sources[source] * bool(to_join)
-        )
+        is_awaited = to_join > 0 or not is_live(self._own_sources[source].watermark, _now())
+        self.router.add(inbox.PEOPLE, handovers.with_fields(as_links(events)), self._all_sources[source] * is_awaited)
         self.checkpoint.totals.forwarded_events += to_join
 
     def take_forwarded(self) -> Forwarded:
@@ -283,7 +282,7 @@ class ShardInput:
 
     def _receive(self, offset: int, key: bytes, value: bytes, taken: Forwarded) -> None:
         if key.startswith((inbox.MERGE, inbox.HELD, inbox.PEOPLE)):
-            (self.joins if key == inbox.PEOPLE else self.merge).add(offset, events := inbox.unpack(value, self._schema))
+            (self.joins if key == inbox.PEOPLE else self.merge).add(offset, events := inbox.unpack(value, self.schema))
             if key.startswith(inbox.MERGE):
                 self._watermarks.note_times(key.removeprefix(inbox.MERGE).decode(), events["timestamp"].to_numpy())
             taken.work += len(events)
@@ -295,7 +294,7 @@ class ShardInput:
         elif key == inbox.FORGET:
             taken.to_forget.append(orjson.loads(value))
         else:
-            taken.events.append(events := inbox.unpack(value, self._schema))
+            taken.events.append(events := inbox.unpack(value, self.schema))
             taken.work += len(events)
 
     def _send(self, shard: int, key: bytes, value: bytes) -> None:

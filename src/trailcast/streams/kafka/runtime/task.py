@@ -36,6 +36,7 @@ from trailcast.streams.kafka.runtime.batch_assembler import BatchAssembler
 from trailcast.streams.kafka.runtime.commit_policy import CommitPolicy
 from trailcast.streams.kafka.runtime.horizon_watch import HorizonWatch
 from trailcast.streams.kafka.runtime.lag_reporter import LagReporter
+from trailcast.streams.kafka.runtime.parked_events import ParkedEvents
 from trailcast.streams.kafka.runtime.shard_input import Deployment, ShardInput
 from trailcast.streams.kafka.runtime.takeover import LEADER, Fences, OwnedShard
 
@@ -72,6 +73,7 @@ class Task:
         self._fences, self._horizon = Fences(deployment), HorizonWatch(deployment)
         self._assembler = BatchAssembler(deployment, self._reader, self._writer)
         self._pipeline = Pipeline(shared.model, deployment.shards)
+        self._parked = ParkedEvents(self._pipeline, self._predict_all, self._pass_on)
         self._shards: dict[int, OwnedShard] = {}
         self._predecessor: Sequence[str] = ()
         """The transactional ids of the task whose pipeline this one inherited."""
@@ -108,6 +110,7 @@ class Task:
     def succeed(self, last: "Task", shards: frozenset[int]) -> None:
         """Inherit the pipeline of a task that ended cleanly, and keep its cached users for these shards."""
         self._pipeline, self._predecessor = last._pipeline, last._writer.ids
+        self._parked = ParkedEvents(self._pipeline, self._predict_all, self._pass_on)
         self._pipeline.remove_shards(remember=shards.intersection(last._shards))
 
     async def add_shard(self, index: int, store: Store) -> None:
@@ -121,6 +124,7 @@ class Task:
             if shard.last_writers != self._predecessor:
                 self._pipeline.clear_memory(index)
             self._pipeline.add_shard(index, store)
+            self._parked.add_shard(index, store, shard_input.schema)
             if (id_key := self._shared.id_key) is None:
                 id_key = new_id_key()
                 self._pipeline.shards[LEADER].keep([(ID_KEY, id_key)])
@@ -145,6 +149,9 @@ class Task:
             while not stop.is_set():
                 self._note_activity()
                 await self._read(process, erase)
+                if self._parked.is_overdue:
+                    self._parked.advance()
+                    self._policy.note_change()
                 if horizon := self._horizon.take():
                     self._send_sessions(self._pipeline.end_sessions(horizon))
                 if time.monotonic() >= self._commit_time():
@@ -159,10 +166,7 @@ class Task:
         """Predict what has been fetched, and put the outputs in the open transaction."""
         self._policy.note_change()
         for events, shards in self._assembler.take():
-            if "next_device" in events.column_names and events["next_device"].null_count < len(events):
-                self._predict_among_handovers(events, shards)
-            else:
-                self._predict_all(events, shards)
+            self._parked.process(events, shards)
         for shard, taken in self._assembler.take_requests():
             for entries in taken.entries:
                 self._pipeline.people.adopt(entries)
@@ -220,6 +224,10 @@ class Task:
             offsets = await self._assembler.settle()
             # 2. Add each shard's changes and its checkpoint, and end the transaction.
             changes = self._pipeline.checkpoint(final)
+            for index, rows in self._parked.save(
+                {index: each.checkpoint for index, each in self._shards.items()}
+            ).items():
+                changes[index].users += rows
             for index, shard in self._shards.items():
                 shard.add_checkpoint(changes[index])
             self._nudges.add_if_due(changes.values())
@@ -267,15 +275,11 @@ class Task:
     def _join(self, shard: int, events: Events) -> None:
         """Pass known users' events through the index, and on to the shards of their devices."""
         events, moves = self._pipeline.join(events, shard)
-        router = self.inputs[shard].router
-        router.add(inbox.HELD, events.filter(events["anonymous_id"].is_null()))
-        router.add(inbox.HELD, handovers.requests_for(events, moves))
+        self._pass_on(shard, events.filter(events["anonymous_id"].is_null()))
+        self._pass_on(shard, handovers.rows_for(events, moves))
 
-    def _predict_among_handovers(self, events: Events, shards: Ints) -> None:
-        chosen = handovers.are_handovers(events)
-        handovers.inherit(rows := events.filter(chosen), self._pipeline, shards[chosen].tolist())
-        self._predict_all(events.filter(~chosen), shards[~chosen])
-        self.inputs[int(shards[0])].router.add(inbox.HELD, handovers.answers_to(rows, self._pipeline))
+    def _pass_on(self, shard: int, rows: Events) -> None:
+        self.inputs[shard].router.add(inbox.HELD, rows)
 
     def _predict_all(self, events: Events, shards: Ints) -> None:
         for start in range(0, len(events), MAX_BATCH):
