@@ -170,6 +170,9 @@ def test_times_are_read_alike_in_bulk_and_mixed():
         lambda time: f"{moment(time):%Y-%m-%dT%H:%M:%S.%f}999Z",
     ]
     chance = random.Random(1)
+    seconds = [chance.randrange(10**9, 4 * 10**9) * 1000 for _ in range(50)]
+    logged = (f"{moment(time, timezone(timedelta(hours=-7.5))):%d/%b/%Y:%H:%M:%S %z}" for time in seconds)
+    assert column(decode(*(native(timestamp=time) for time in logged)), "timestamp") == seconds
     times = [chance.randrange(10**11, 10**13) for _ in range(300)]
     for chosen in [*([spelling] for spelling in spellings), spellings]:
         assert column(decode(*(native(timestamp=chance.choice(chosen)(time)) for time in times)), "timestamp") == times

@@ -59,7 +59,7 @@ class DriftAlert(Struct, kw_only=True):
     version: int = VERSION
 
 
-class Session(Struct, kw_only=True):
+class Session(Struct, kw_only=True, gc=False):
     """A session has ended."""
 
     user_id: str

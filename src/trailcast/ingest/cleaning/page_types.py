@@ -29,7 +29,7 @@ def with_ids(path: str) -> str:
     >>> [with_ids(path) for path in ("/order/77/items", "/products/blue-hat", "/compliance/iso-9001", "/404")]
     ['/order/:id/items', '/products/:slug', '/compliance/iso-9001', '/404']
     """
-    if _ERROR_PAGE.fullmatch(path):
+    if not path or _ERROR_PAGE.fullmatch(path):
         return path
     grouped = "/".join(map(_grouped, path.split("/")))
     return with_slugs(grouped) if "-" in (product_name(path) or "") else grouped

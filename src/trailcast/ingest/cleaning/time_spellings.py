@@ -21,6 +21,7 @@ UNITS = ("s", "ms", "us", "ns")
 MICROSECONDS_IN = {"s": (SECOND, 1), "ms": (1000, 1), "us": (1, 1), "ns": (1, 1000)}
 PACKED_TIMES = range(19_700_101_000000, 21_000_101_000000)
 """As milliseconds these would lie after the year 2570, so they are YYYYMMDDhhmmss."""
+ACCESS_LOG_FORMAT = "%d/%b/%Y:%H:%M:%S %z"
 SPREADSHEET, SECONDS = "spreadsheet", "seconds"
 """The values of `input.time_format` that say what a small number counts."""
 
@@ -38,7 +39,7 @@ _RESPELLINGS = (
 _DATES = ("%Y/%m/%d", "%Y-%m-%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%a, %d %b %Y")
 _CLOCKS = ("%H:%M:%S", "%H:%M:%S.%f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S %z", "%H:%M:%S%z")
 _CLEAR_FORMATS = (
-    "%d/%b/%Y:%H:%M:%S %z",
+    ACCESS_LOG_FORMAT,
     "%a %b %d %Y %H:%M:%S %z",
     *(f"{date} {clock}" for date, clock in product(_DATES, _CLOCKS)),
     *("%d/%b/%Y:%H:%M:%S.%f %z", "%d/%b/%Y:%H:%M:%S", "%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y"),

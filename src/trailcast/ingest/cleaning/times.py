@@ -25,6 +25,10 @@ _ISO = r"2[01]\d\d-(0[1-9]|1[0-2])-([0-2]\d|3[01])[T ]([01]\d|2[0-3]):[0-5]\d:[0
 _USUAL_SPELLINGS = (r"^\d{12,13}$", r"^\d{1,11}$", r"^\d{15,17}$", rf"^{_ISO}(Z|[+-]\d\d:\d\d)$", rf"^{_ISO}$")
 _CLOCK = r"^\s*(\d\d?:|0[.,]\d)"
 """A spreadsheet may write a time of day as a fraction, which by itself would be read as 1970."""
+_ACCESS_LOG_TIME = (
+    r"^(([01]\d|2[0-8])/Feb|([0-2]\d|30)/(Apr|Jun|Sep|Nov)|\d\d/(Jan|Ma[ry]|Jul|Aug|Oct|Dec))/2\d{3}:.{14}$"
+)
+"""Arrow would take a day that a month lacks for one of the next month's."""
 _DATES_OR_SECONDS = {
     range(25_569, 73_051): ("a spreadsheet's serial date", spellings.SPREADSHEET),
     range(1990_01_01, 2100_01_01): ("a date such as 20260304", "%Y%m%d"),
@@ -96,6 +100,8 @@ class TimeReader:
             with suppress(pa.ArrowInvalid):
                 if first.isdecimal():
                     return None if pc.ascii_is_decimal(column).false_count else column.cast(pa.int64())
+                if first[2:3] == "/" and not pc.match_substring_regex(column, _ACCESS_LOG_TIME).false_count:
+                    return pc.strptime(column, spellings.ACCESS_LOG_FORMAT, "s")
                 if first[10:11] == "." and not pc.match_substring_regex(column, r"^\d{10}(\.\d{1,9})?$").false_count:
                     nanoseconds = pc.multiply(column.cast(pa.decimal128(19, 9)), pa.scalar(10**9, pa.decimal128(10)))
                     return nanoseconds.cast(pa.int64()).view(pa.timestamp("ns", "UTC"))

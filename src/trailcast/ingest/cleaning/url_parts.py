@@ -13,7 +13,7 @@ from trailcast.ingest.cleaning.text import Distinct, as_mask, first_filled, only
 from trailcast.ingest.cleaning.urls import HAS_HOST
 from trailcast.ingest.verdicts import MAX_RECORD_BYTES, Mask
 
-_PARTS = r"^(?P<origin>[^/]*//[^/?#]*)(?P<path>[^?#]*)(?P<rest>.*)"
+_PARTS = re.compile(r"([^/]*//[^/?#]*)(?P<path>[^?#]*)(.*)")
 
 
 def whole_urls(fields: Fields, is_page_call: Mask, strict: Mask) -> pa.Array | None:
@@ -47,7 +47,9 @@ def _at_explicit_paths(urls: pa.Array, fields: Fields, is_page_call: Mask) -> pa
     paths = only(is_page_call, fields.optional("path"))
     if paths is None:
         return urls
-    differs = as_mask(pc.not_equal(pc.struct_field(pc.extract_regex(urls, _PARTS), "path"), paths).fill_null(False))
+    # This is quicker than a regular expression. It also flags URLs with a query, which `_at_path` then leaves alone.
+    after_host = pc.binary_join(pc.list_slice(pc.split_pattern(urls, "/", max_splits=3), 3), "")
+    differs = as_mask(pc.not_equal(after_host, pc.utf8_slice_codeunits(paths, 1)).fill_null(False))
     if differs.any() and (bases := fields.optional("base_url")) is not None:
         differs &= as_mask(pc.equal(bases, urls).fill_null(True))
     return _changed(urls, only(differs, paths), _at_path) if differs.any() else urls
@@ -67,7 +69,9 @@ def _resolved(url: str, base: str) -> str:
 
 def _at_path(url: str, path: str) -> str:
     """A router's own path may be only the end of the URL's, or its fragment."""
-    origin, own_path, rest = re.match(_PARTS, url).groups()  # type: ignore[union-attr]
+    if not (parts := _PARTS.match(url)) or parts["path"] == path:
+        return url
+    origin, own_path, rest = parts.groups()
     end = unquote(path).rstrip("/")
     is_same = unquote(own_path).rstrip("/").endswith(end) if end else own_path in ("", "/")
     is_route = f"#{path}" in rest or f"#!{path}" in rest

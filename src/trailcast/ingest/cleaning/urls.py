@@ -84,12 +84,13 @@ def page_of(url: str | None, settings: InputSettings) -> Page:
     route, route_query = _route_of(kept.fragment)
     if settings.exact_urls:
         return Page(url, host, path + route, url, url if path + route != "/" or kept.query else None)
-    start = host + with_ids(path) + _as_type(kept.query)
+    grouped = with_ids(path)
+    start = host + grouped + _as_type(kept.query)
     action = host + ruled if ruled else start + with_ids(route) + _as_type(route_query)
     if ruled or "?" in url:
         product_type: str | None = action
     else:
-        product_type = start + with_slugs(with_ids(route)) if route else host + with_slugs(with_ids(path))
+        product_type = start + with_slugs(with_ids(route)) if route else host + with_slugs(grouped)
     is_grouped = action != host + path + _as_typed(kept.query) + route + _as_typed(route_query)
     is_home = path + route == "/" and not kept.query
     return Page(action.rstrip(), host, path + route, url, None if is_home else product_type, is_grouped, bool(ruled))
