@@ -134,6 +134,7 @@ def test_spellings_of_noon(time):
         "2026-02-30T00:00:00Z",
         -5,
         "soon",
+        "31/Apr/2026:12:00:00 +0000",
         True,
         1e30,
         46085.5,

@@ -86,6 +86,11 @@ class Pipeline:
         for index in self._in_memory.difference(remember):
             self.clear_memory(index)
 
+    @property
+    def runs_all_in_memory(self) -> bool:
+        """False while a shard that was remembered has not been added again."""
+        return len(self.shards) == len(self._in_memory)
+
     def clear_memory(self, index: int) -> None:
         """Drop a shard's cached users, since another worker may have changed them."""
         if index in self._in_memory:
@@ -138,8 +143,6 @@ class Pipeline:
         clocks = self._clocks["time"] if horizon.event_time == math.inf else self._latest_times
         sessions, clocks = self.open_sessions.sessions, np.minimum(clocks, self._now)
         is_due = are_due(sessions, clocks, horizon, self.model.site.session_gap)
-        if len(self.shards) < len(self._in_memory):  # the others are being taken over again
-            is_due &= np.isin(sessions["shard"], list(self.shards))
         return self.open_sessions.end(is_due)
 
     def adopt(self, name: str, fitted: Arrays) -> None:

@@ -57,6 +57,9 @@ class ShardCheckpoint(Struct, kw_only=True):
     """Whether the input has shown that an event with only a user id may belong to a device."""
     asked: dict[int, int] = {}
     """For each shard, the offset in its inbox after the last event from this one whose outcome others wait for."""
+    people_sent: dict[int, int] = {}
+    people_received: dict[int, int] = {}
+    """By shard, the records of known users' events. Live ones are counted, since waiting for an offset adds delay."""
     joins_needed: int = 0
     """The first offset with an event that still waits to be joined."""
     joined_through: int = NEVER

@@ -72,7 +72,7 @@ class Producer:
         self._check_ownership = check_ownership
         self._is_open = self._has_confirmed = False
         self._reports = _Reports()
-        self.unconfirmed: list[PartitionBatch] = []
+        self._unconfirmed: list[PartitionBatch] = []
 
     async def __aenter__(self) -> Self:
         self._producer = await off_loop(confluent_kafka.Producer, self._options)
@@ -93,7 +93,7 @@ class Producer:
 
     def send(self, batch: PartitionBatch) -> None:
         """Add records to the transaction, which begins with the first. A failure shows in `confirm`."""
-        self.unconfirmed.append(batch)
+        self._unconfirmed.append(batch)
         (topic, index), produce = batch.partition, self._producer.produce
         try:
             self._begin()
@@ -111,7 +111,7 @@ class Producer:
             with suppress(KafkaException), _unwrapping_fatal_errors():
                 producer.flush(_HURRY_SECONDS)
 
-        if self.unconfirmed:
+        if self._unconfirmed:
             off_loop(flush, self._producer)
 
     async def confirm(self, offsets: GroupOffsets | None = None) -> dict[TopicPartition, int]:
@@ -123,12 +123,12 @@ class Producer:
                 raise
             await _until_answered(self._producer.abort_transaction)
             await self._check_ownership()
-            batches, self.unconfirmed, self._is_open, self._reports = self.unconfirmed, [], False, _Reports()
+            batches, self._unconfirmed, self._is_open, self._reports = self._unconfirmed, [], False, _Reports()
             for batch in batches:
                 self.send(batch)
             await self._flush(offsets)
-        self._has_confirmed |= bool(self.unconfirmed or offsets)
-        self.unconfirmed = []
+        self._has_confirmed |= bool(self._unconfirmed or offsets)
+        self._unconfirmed = []
         return self._reports.ends
 
     async def commit(self) -> None:
@@ -167,7 +167,7 @@ class Producer:
         if cause.code() not in _TOO_LARGE:
             return KafkaException(cause)
         topic = next(
-            (each.partition.topic for each in self.unconfirmed if f" {each.partition.topic} " in cause.str()), topic
+            (each.partition.topic for each in self._unconfirmed if f" {each.partition.topic} " in cause.str()), topic
         )
         return TrailcastError(f"topic {topic} refuses a batch as too large: its max.message.bytes must be 1 MB or more")
 

@@ -73,9 +73,6 @@ class Writer:
         self.send(self._names.users_changelog, {shard: changes.users for shard, changes in by_shard.items()})
         self.send(self._names.model_changelog, {shard: changes.model for shard, changes in by_shard.items()})
 
-    def has_unconfirmed(self, topic: str) -> bool:
-        return any(batch.partition.topic == topic for batch in (*self._unsent, *self._producers[0].unconfirmed))
-
     async def flush(self) -> None:
         """Pass all records to the producer, once the broker has confirmed those of the previous transaction."""
         await self._may_send.wait()

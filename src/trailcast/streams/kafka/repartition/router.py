@@ -50,13 +50,16 @@ class Router:
         self._outgoing = defaultdict[tuple[bytes, str], list[Events]](list)
         self.asked: set[int] = set()
         """The shards that have been sent an event to join since the last commit."""
+        self.is_awaited = False
+        """Whether other shards must be told where the records since the last commit end."""
         self._unmerged: list[tuple[str, int, int]] = []
         """The source, watermark and size of each forwarded batch that the merges may still hold."""
 
-    def add(self, key: bytes, events: Events, source: str = "") -> None:
+    def add(self, key: bytes, events: Events, source: str = "", *, is_awaited: bool = True) -> None:
         """Queue events under one of the inbox's keys. Those that will wait in a merge name their `source`."""
         if len(events):
             self._outgoing[key, source].append(events)
+            self.is_awaited |= is_awaited
         if sum(len(part) for parts in self._outgoing.values() for part in parts) >= _FORWARD_AT:
             self.forward()
 

@@ -57,12 +57,15 @@ class Watermarks:
     def note_times(self, source: str, times: Ints) -> None:
         self._received[source].watermark = watermark_of(times)
 
-    def note_checkpoints(self, checkpoints: Mapping[int, ShardCheckpoint], inbox_offset: int) -> None:
+    def note_checkpoints(
+        self, checkpoints: Mapping[int, ShardCheckpoint], inbox_offset: int, people_received: Mapping[int, int] = {}
+    ) -> None:
         """Adopt each shard's committed watermarks, once all that it had forwarded by then has been read."""
         for shard, latest in checkpoints.items():
             # Holding on to an older checkpoint lets a shard that trails in its inbox still make progress.
             for announced in (self._announced.pop(shard, latest), latest):
-                if announced.forwarded.get(self._shard, 0) > inbox_offset:
+                lacks_people = announced.people_sent.get(self._shard, 0) > people_received.get(shard, 0)
+                if announced.forwarded.get(self._shard, 0) > inbox_offset or lacks_people:
                     self._announced[shard] = announced
                     break
                 self._joined[shard] = announced.joins_needed, announced.joined_through

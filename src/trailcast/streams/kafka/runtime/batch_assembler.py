@@ -131,11 +131,11 @@ class BatchAssembler:
         """Complete the checkpoints for a commit. Returns the offsets that show the group's lag."""
         for shard_input in self.inputs.values():
             shard_input.router.forward()
-        if self._writer.has_unconfirmed(self._names.inbox):
+        if any(shard_input.router.is_awaited for shard_input in self.inputs.values()):
             await self._writer.confirm()
-            ends = {each.partition: end for each, end in self._writer.ends.items() if each.topic == self._names.inbox}
-            for shard_input in self.inputs.values():
-                shard_input.note_forwarded(ends)
+        ends = {each.partition: end for each, end in self._writer.ends.items() if each.topic == self._names.inbox}
+        for shard_input in self.inputs.values():
+            shard_input.note_forwarded(ends)
         return {
             partition: offset
             for shard_input in self.inputs.values()

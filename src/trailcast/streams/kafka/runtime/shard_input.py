@@ -125,6 +125,8 @@ class ShardInput:
             self.checkpoint.inbox_read = min(self.checkpoint.inbox_read, offset)
             self.merge.truncate(offset)
             self.joins.truncate(offset)
+            for sender, checkpoint in self._deployment.checkpoints.items():  # what is lost will never come
+                self.checkpoint.people_received[sender] = checkpoint.people_sent.get(self._shard, 0)
 
     @property
     def topic_ids(self) -> set[tuple[str, str | None]]:
@@ -212,10 +214,15 @@ class ShardInput:
 
     def send_home(self, source: TopicPartition, events: Events) -> None:
         """Send known users' events to their home shards: to be joined or, if they have both ids, to link those."""
-        to_join = events["anonymous_id"].null_count
-        is_awaited = to_join > 0 or not is_live(self._own_sources[source].watermark, _now())
-        self.router.add(inbox.PEOPLE, handovers.with_fields(as_links(events)), self._all_sources[source] * is_awaited)
-        self.checkpoint.totals.forwarded_events += to_join
+        is_old = not is_live(self._own_sources[source].watermark, _now())
+        name, rows = self._all_sources[source] * is_old, handovers.with_fields(as_links(events))
+        self.router.add(inbox.PEOPLE, rows, name, is_awaited=is_old)
+        self.checkpoint.totals.forwarded_events += events["anonymous_id"].null_count
+
+    def pass_on(self, rows: Events) -> None:
+        """Send joined events, or handovers, to their devices' shards."""
+        if len(rows):
+            self.router.add(inbox.HELD, rows, is_awaited=not is_live(rows["timestamp"][0].as_py(), _now()))
 
     def take_forwarded(self) -> Forwarded:
         """Take about one step's worth of events: from a merge if any are due, or else from the inbox."""
@@ -234,7 +241,9 @@ class ShardInput:
 
     def move_frontier(self) -> None:
         if self.is_waiting:
-            self._watermarks.note_checkpoints(self._deployment.checkpoints, self._reader.offset(self._inbox))
+            self._watermarks.note_checkpoints(
+                self._deployment.checkpoints, self._reader.offset(self._inbox), self.checkpoint.people_received
+            )
             self._frontier = self._watermarks.frontier(list(self._all_sources.values()))
             self._joined_frontier = min(self._frontier, self._watermarks.joined_through(_now()))
             self.router.forget_merged(self._frontier)
@@ -245,12 +254,12 @@ class ShardInput:
             self._frontier = self._joined_frontier = NEVER
 
     def note_forwarded(self, ends: dict[int, int]) -> None:
-        """Record where each inbox ends, now that the broker has all that this shard has forwarded."""
+        """Record where each inbox ends, as far as the broker has confirmed what was forwarded."""
         self.checkpoint.forwarded |= ends
         self.checkpoint.asked |= {shard: ends[shard] for shard in self.router.asked}
         for source in self._newly_held:
             self._own_sources[source].held = dict(ends)
-        self.router.asked, self._newly_held = set(), set()
+        self.router.asked, self.router.is_awaited, self._newly_held = set(), False, set()
 
     def settle(self) -> dict[TopicPartition, int]:
         """Record the inbox's progress in the checkpoint, and return the offsets that show the group's lag."""
@@ -282,7 +291,12 @@ class ShardInput:
 
     def _receive(self, offset: int, key: bytes, value: bytes, taken: Forwarded) -> None:
         if key.startswith((inbox.MERGE, inbox.HELD, inbox.PEOPLE)):
-            (self.joins if key == inbox.PEOPLE else self.merge).add(offset, events := inbox.unpack(value, self.schema))
+            (self.joins if key.startswith(inbox.PEOPLE) else self.merge).add(
+                offset, events := inbox.unpack(value, self.schema)
+            )
+            if key.startswith(inbox.PEOPLE):
+                sender, number = map(int, key.removeprefix(inbox.PEOPLE).split(b"/"))
+                self.checkpoint.people_received[sender] = max(number, self.checkpoint.people_received.get(sender, 0))
             if key.startswith(inbox.MERGE):
                 self._watermarks.note_times(key.removeprefix(inbox.MERGE).decode(), events["timestamp"].to_numpy())
             taken.work += len(events)
@@ -298,6 +312,9 @@ class ShardInput:
             taken.work += len(events)
 
     def _send(self, shard: int, key: bytes, value: bytes) -> None:
+        if key == inbox.PEOPLE:
+            number = self.checkpoint.people_sent[shard] = self.checkpoint.people_sent.get(shard, 0) + 1
+            key += b"%d/%d" % (self._shard, number)
         self._writer.send(self._inbox.topic, {shard: [(key, value)]})
 
     def _start_again_on_new_topics(self) -> None:

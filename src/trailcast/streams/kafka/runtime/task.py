@@ -17,10 +17,10 @@ from trailcast.pipeline import views
 from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.pipeline.outputs import AlertRecord
 from trailcast.pipeline.pipeline import Pipeline
-from trailcast.pipeline.session_ends import session_records
+from trailcast.pipeline.session_ends import Horizon, session_records
 from trailcast.schemas.events import ARRIVED, Events
 from trailcast.schemas.outputs import to_json
-from trailcast.state.open_sessions import USER_ID, EndedSessions
+from trailcast.state.open_sessions import MOST_OPEN, USER_ID, EndedSessions
 from trailcast.state.rows import ID_KEY, Changes
 from trailcast.state.store import Store
 from trailcast.streams.kafka.admin.topics import KafkaNames
@@ -30,7 +30,7 @@ from trailcast.streams.kafka.client.errors import passing_failure
 from trailcast.streams.kafka.client.producer import GroupOffsets
 from trailcast.streams.kafka.client.reader import Reader
 from trailcast.streams.kafka.client.writer import Writer
-from trailcast.streams.kafka.repartition import handovers, inbox
+from trailcast.streams.kafka.repartition import handovers
 from trailcast.streams.kafka.runtime import totals
 from trailcast.streams.kafka.runtime.batch_assembler import BatchAssembler
 from trailcast.streams.kafka.runtime.commit_policy import CommitPolicy
@@ -152,8 +152,7 @@ class Task:
                 if self._parked.is_overdue:
                     self._parked.advance()
                     self._policy.note_change()
-                if horizon := self._horizon.take():
-                    self._send_sessions(self._pipeline.end_sessions(horizon))
+                self._end_sessions()
                 if time.monotonic() >= self._commit_time():
                     await self._commit(commits)
             if self._shards:
@@ -279,7 +278,7 @@ class Task:
         self._pass_on(shard, handovers.rows_for(events, moves))
 
     def _pass_on(self, shard: int, rows: Events) -> None:
-        self.inputs[shard].router.add(inbox.HELD, rows)
+        self.inputs[shard].pass_on(rows)
 
     def _predict_all(self, events: Events, shards: Ints) -> None:
         for start in range(0, len(events), MAX_BATCH):
@@ -306,6 +305,11 @@ class Task:
         keys, values = [alert.key for alert in fresh], [alert.value for alert in fresh]
         self._writer.send_keyed(self._names.drift, pa.array(keys, pa.binary()), pa.array(values, pa.binary()))
         self._alerts += fresh
+
+    def _end_sessions(self) -> None:
+        horizon, pipeline = self._horizon.take(), self._pipeline
+        if (horizon or len(pipeline.open_sessions) > MOST_OPEN) and pipeline.runs_all_in_memory:
+            self._send_sessions(pipeline.end_sessions(horizon or Horizon(event_time=0)))
 
     def _send_sessions(self, ended: EndedSessions) -> None:
         """Send the records of ended sessions but, as with alerts, withhold those that should have come long ago."""
