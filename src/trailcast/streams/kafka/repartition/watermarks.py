@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
+from time import time_ns
 from typing import NamedTuple
 
 from trailcast.kernels.arrays import Ints
@@ -20,8 +21,9 @@ def watermark_of(times: Ints) -> int:
     return _median_low(times[-CLOCK_READINGS:].copy())
 
 
-def is_live(time: int, now: int) -> bool:
-    return abs(now - time) < STRAGGLER_MS // 2
+def is_live(event_time: int) -> bool:
+    """Whether an event is so recent that one which comes a moment out of order is only a straggler."""
+    return abs(time_ns() // 1_000_000 - event_time) < STRAGGLER_MS // 2
 
 
 class IdleCheck(NamedTuple):
@@ -78,14 +80,14 @@ class Watermarks:
     def frontier(self, sources: Sequence[str]) -> int:
         return min(map(self._complete_through, sources), default=NEVER)
 
-    def joined_through(self, now: int) -> int:
+    def joined_through(self) -> int:
         """The time up to which every event with only a user id has been joined to its device, and has arrived.
 
         Live events do not wait for that, since a straggler still finds its place among them.
         """
         progress = ((*self._joined.get(home, (0, NEVER)), offset) for home, offset in self._asked.items())
         time = min((through for needed, through, asked in progress if needed < asked), default=FOREVER)
-        return FOREVER if is_live(time, now) else time
+        return FOREVER if is_live(time) else time
 
     def start_afresh(self) -> None:
         """Reset the idle sources' watermarks once no event waits, since their next events may be older."""

@@ -135,7 +135,7 @@ class BatchAssembler:
             await self._writer.confirm()
         ends = {each.partition: end for each, end in self._writer.ends.items() if each.topic == self._names.inbox}
         for shard_input in self.inputs.values():
-            shard_input.note_forwarded(ends)
+            shard_input.outbox.note_ends(ends)
         return {
             partition: offset
             for shard_input in self.inputs.values()
@@ -189,12 +189,14 @@ class BatchAssembler:
             goes_on = goes_on & np.asarray(events["anonymous_id"].is_valid())
         for index, run in _runs(partitions):
             shard_input = self._shard_input_of(source := TopicPartition(topic, index))
-            if are_held := shard_input.note_times(source, times[run]):
+            shard_input.note_times(source, times[run])
+            outbox, name = shard_input.outbox, source_name(source)
+            if are_held := outbox.must_hold(name):
                 stays[run] = False
             if goes_home[run].any():
-                shard_input.send_home(source, only(events[run], goes_home[run]))
+                outbox.send_home(name, only(events[run], goes_home[run]))
             if (leaves := goes_on[run] & ~stays[run]).any():
-                shard_input.forward(source, only(events[run], leaves), in_order[run][leaves], are_held)
+                outbox.forward(name, only(events[run], leaves), in_order[run][leaves], are_held)
         stays &= goes_on
         return in_sequence(only(events, stays)), shards[stays]
 

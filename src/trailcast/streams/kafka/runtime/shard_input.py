@@ -1,6 +1,5 @@
 """One shard's input: how far it has read its sources and its inbox, and the events that wait to be put in order."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -10,17 +9,15 @@ from confluent_kafka import Message
 from kafka import TopicPartition
 
 from trailcast.config import Settings
-from trailcast.kernels.arrays import Flags, Ints
+from trailcast.kernels.arrays import Ints
 from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.schemas.events import ARRIVED, Events, event_schema
 from trailcast.state.people import Entry
 from trailcast.streams.kafka.admin.topics import KafkaNames
 from trailcast.streams.kafka.changelog.checkpoint import (
-    FOREVER,
     NEVER,
     Progress,
     ShardCheckpoint,
-    has_processed,
     source_name,
 )
 from trailcast.streams.kafka.client.cluster import EARLIEST, LATEST, Cluster
@@ -30,8 +27,8 @@ from trailcast.streams.kafka.client.writer import Writer
 from trailcast.streams.kafka.registry.gate import SchemaGate
 from trailcast.streams.kafka.repartition import handovers, inbox
 from trailcast.streams.kafka.repartition.merge import TimeMerge
-from trailcast.streams.kafka.repartition.router import Router, as_links, only
-from trailcast.streams.kafka.repartition.watermarks import IdleCheck, Watermarks, is_live, watermark_of
+from trailcast.streams.kafka.repartition.outbox import Outbox
+from trailcast.streams.kafka.repartition.watermarks import IdleCheck, Watermarks, watermark_of
 from trailcast.streams.kafka.runtime.lost_input import accept_recreated, offset_after_loss
 
 _EVENTS_AHEAD = 600_000
@@ -81,8 +78,8 @@ class ShardInput:
         self._watermarks = Watermarks(shard)
         self._frontier = self._joined_frontier = NEVER
         """The time up to which all events have been read, and that up to which they have also been joined."""
-        self._newly_held: set[TopicPartition] = set()
-        self.router = Router(deployment.shards, self._send)
+        self.outbox = Outbox(shard, deployment.shards, checkpoint, deployment.checkpoints, self._send)
+        self.router = self.outbox.router
         self.merge = TimeMerge(checkpoint.cuts, _MERGE_CAPACITY // deployment.shards)
         self.joins = TimeMerge(checkpoint.join_cuts, _MERGE_CAPACITY // deployment.shards)
         """The events of the known users whose home this shard is."""
@@ -168,11 +165,7 @@ class ShardInput:
         """
         if (schemas := self._deployment.schemas) and partition in schemas.held:
             return False
-        if (
-            partition != self._inbox
-            and self._own_sources[partition].watermark == FOREVER
-            and self._is_holding(partition)
-        ):
+        if partition != self._inbox and self.outbox.is_paused(self._all_sources[partition]):
             return False
         if not self.is_waiting or partition == self._inbox or self._own_sources[partition].watermark <= self._frontier:
             return True
@@ -185,44 +178,8 @@ class ShardInput:
         progress.offset, progress.epoch = self._reader.offset(source), self._reader.epoch(source)
         return messages
 
-    def note_times(self, source: TopicPartition, times: Ints) -> bool:
-        """Move a source's watermark, and return whether its keyed events must now wait for joins.
-
-        They must while they are old, since any other shard may be hours behind. When the source has come to the
-        present, it pauses until those that wait are through, so that no later one overtakes them.
-        """
-        progress = self._own_sources[source]
-        progress.watermark = watermark_of(times)
-        if not self.checkpoint.has_devices:
-            return False
-        if not is_live(progress.watermark, _now()):
-            return True
-        if is_holding := self._is_holding(source):
-            progress.watermark = FOREVER
-        return is_holding
-
-    def forward(self, source: TopicPartition, events: Events, in_order: Flags, are_held: bool) -> None:
-        """Send events to their visitors' shards. `are_held` is what `note_times` returned."""
-        name, events = self._all_sources[source], handovers.with_fields(events)
-        if are_held and in_order.any():
-            self._newly_held.add(source)
-        to_merge = ~in_order | are_held
-        self.router.add(inbox.IN_ORDER, only(events, ~to_merge))
-        key = inbox.HELD if self.checkpoint.has_devices else inbox.MERGE
-        self.router.add(key + name.encode(), only(events, to_merge), name)
-        self.checkpoint.totals.forwarded_events += len(events)
-
-    def send_home(self, source: TopicPartition, events: Events) -> None:
-        """Send known users' events to their home shards: to be joined or, if they have both ids, to link those."""
-        is_old = not is_live(self._own_sources[source].watermark, _now())
-        name, rows = self._all_sources[source] * is_old, handovers.with_fields(as_links(events))
-        self.router.add(inbox.PEOPLE, rows, name, is_awaited=is_old)
-        self.checkpoint.totals.forwarded_events += events["anonymous_id"].null_count
-
-    def pass_on(self, rows: Events) -> None:
-        """Send joined events, or handovers, to their devices' shards."""
-        if len(rows):
-            self.router.add(inbox.HELD, rows, is_awaited=not is_live(rows["timestamp"][0].as_py(), _now()))
+    def note_times(self, source: TopicPartition, times: Ints) -> None:
+        self._own_sources[source].watermark = watermark_of(times)
 
     def take_forwarded(self) -> Forwarded:
         """Take about one step's worth of events: from a merge if any are due, or else from the inbox."""
@@ -245,21 +202,13 @@ class ShardInput:
                 self._deployment.checkpoints, self._reader.offset(self._inbox), self.checkpoint.people_received
             )
             self._frontier = self._watermarks.frontier(list(self._all_sources.values()))
-            self._joined_frontier = min(self._frontier, self._watermarks.joined_through(_now()))
+            self._joined_frontier = min(self._frontier, self._watermarks.joined_through())
             self.router.forget_merged(self._frontier)
             if self._frontier != NEVER and not self.joins.has_due(self._frontier):
                 self.checkpoint.joined_through = self._frontier
         else:
             self._watermarks.start_afresh()
             self._frontier = self._joined_frontier = NEVER
-
-    def note_forwarded(self, ends: dict[int, int]) -> None:
-        """Record where each inbox ends, as far as the broker has confirmed what was forwarded."""
-        self.checkpoint.forwarded |= ends
-        self.checkpoint.asked |= {shard: ends[shard] for shard in self.router.asked}
-        for source in self._newly_held:
-            self._own_sources[source].held = dict(ends)
-        self.router.asked, self.router.is_awaited, self._newly_held = set(), False, set()
 
     def settle(self) -> dict[TopicPartition, int]:
         """Record the inbox's progress in the checkpoint, and return the offsets that show the group's lag."""
@@ -281,13 +230,6 @@ class ShardInput:
 
     def note_idle_check(self, check: IdleCheck) -> None:
         self._watermarks.add_check(check)
-
-    def _is_holding(self, source: TopicPartition) -> bool:
-        """Whether any of the source's keyed events still wait for joins."""
-        progress = self._own_sources[source]
-        if progress.held and has_processed(self._deployment.checkpoints, progress.held):
-            progress.held = {}
-        return bool(progress.held) or source in self._newly_held
 
     def _receive(self, offset: int, key: bytes, value: bytes, taken: Forwarded) -> None:
         if key.startswith((inbox.MERGE, inbox.HELD, inbox.PEOPLE)):
@@ -312,9 +254,6 @@ class ShardInput:
             taken.work += len(events)
 
     def _send(self, shard: int, key: bytes, value: bytes) -> None:
-        if key == inbox.PEOPLE:
-            number = self.checkpoint.people_sent[shard] = self.checkpoint.people_sent.get(shard, 0) + 1
-            key += b"%d/%d" % (self._shard, number)
         self._writer.send(self._inbox.topic, {shard: [(key, value)]})
 
     def _start_again_on_new_topics(self) -> None:
@@ -335,7 +274,3 @@ class ShardInput:
         end = await offset_at(partition, LATEST)
         first = await offset_at(partition, self.checkpoint.start_from)
         return end if first < 0 else first
-
-
-def _now() -> int:
-    return time.time_ns() // 1_000_000

@@ -9,18 +9,16 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import NamedTuple, Self, TypeAlias
 
-import pyarrow as pa
-
 from trailcast.ingest.decoder import new_id_key
 from trailcast.kernels.arrays import Arrays, Ints
 from trailcast.pipeline import views
 from trailcast.pipeline.batch import MAX_BATCH
 from trailcast.pipeline.outputs import AlertRecord
 from trailcast.pipeline.pipeline import Pipeline
-from trailcast.pipeline.session_ends import Horizon, session_records
-from trailcast.schemas.events import ARRIVED, Events
+from trailcast.pipeline.session_ends import Horizon
+from trailcast.schemas.events import Events
 from trailcast.schemas.outputs import to_json
-from trailcast.state.open_sessions import MOST_OPEN, USER_ID, EndedSessions
+from trailcast.state.open_sessions import MOST_OPEN
 from trailcast.state.rows import ID_KEY, Changes
 from trailcast.state.store import Store
 from trailcast.streams.kafka.admin.topics import KafkaNames
@@ -31,11 +29,11 @@ from trailcast.streams.kafka.client.producer import GroupOffsets
 from trailcast.streams.kafka.client.reader import Reader
 from trailcast.streams.kafka.client.writer import Writer
 from trailcast.streams.kafka.repartition import handovers
-from trailcast.streams.kafka.runtime import totals
 from trailcast.streams.kafka.runtime.batch_assembler import BatchAssembler
 from trailcast.streams.kafka.runtime.commit_policy import CommitPolicy
 from trailcast.streams.kafka.runtime.horizon_watch import HorizonWatch
 from trailcast.streams.kafka.runtime.lag_reporter import LagReporter
+from trailcast.streams.kafka.runtime.output_sender import OutputSender
 from trailcast.streams.kafka.runtime.parked_events import ParkedEvents
 from trailcast.streams.kafka.runtime.shard_input import Deployment, ShardInput
 from trailcast.streams.kafka.runtime.takeover import LEADER, Fences, OwnedShard
@@ -72,8 +70,9 @@ class Task:
         self._lag_reporter = LagReporter(self._settings, f"{ids[0]}-lag")
         self._fences, self._horizon = Fences(deployment), HorizonWatch(deployment)
         self._assembler = BatchAssembler(deployment, self._reader, self._writer)
+        self._sender = OutputSender(self._settings, self._writer, self._assembler.totals)
         self._pipeline = Pipeline(shared.model, deployment.shards)
-        self._parked = ParkedEvents(self._pipeline, self._predict_all, self._pass_on)
+        self._parked = ParkedEvents(self._pipeline, self._predict, self._pass_on)
         self._shards: dict[int, OwnedShard] = {}
         self._predecessor: Sequence[str] = ()
         """The transactional ids of the task whose pipeline this one inherited."""
@@ -110,7 +109,7 @@ class Task:
     def succeed(self, last: "Task", shards: frozenset[int]) -> None:
         """Inherit the pipeline of a task that ended cleanly, and keep its cached users for these shards."""
         self._pipeline, self._predecessor = last._pipeline, last._writer.ids
-        self._parked = ParkedEvents(self._pipeline, self._predict_all, self._pass_on)
+        self._parked = ParkedEvents(self._pipeline, self._predict, self._pass_on)
         self._pipeline.remove_shards(remember=shards.intersection(last._shards))
 
     async def add_shard(self, index: int, store: Store) -> None:
@@ -175,7 +174,7 @@ class Task:
 
     def forget(self, shard: int, ids: list[str]) -> None:
         """Erase these people from a shard, with the next commit."""
-        erased = self._pipeline.forget(shard, ids, time.time_ns() // 1_000_000)
+        erased = self._pipeline.forget(shard, ids, _now())
         self._alerts, self._committed_alerts = [], []
         self._recent_alerts.clear()
         self._nudges = Nudges()
@@ -278,53 +277,24 @@ class Task:
         self._pass_on(shard, handovers.rows_for(events, moves))
 
     def _pass_on(self, shard: int, rows: Events) -> None:
-        self.inputs[shard].pass_on(rows)
-
-    def _predict_all(self, events: Events, shards: Ints) -> None:
-        for start in range(0, len(events), MAX_BATCH):
-            self._predict(events[start : start + MAX_BATCH], shards[start : start + MAX_BATCH])
+        self.inputs[shard].outbox.pass_on(rows)
 
     def _predict(self, events: Events, shards: Ints) -> None:
-        now = time.time_ns() // 1_000_000
-        outputs = self._pipeline.step(events, shards, now)
-        self._writer.send_keyed(self._names.predictions, outputs.keys, outputs.predictions)
-        totals.add_dispositions(self._assembler.totals, shards, outputs.dispositions)
-        if outputs.alerts:
-            self._send_alerts(outputs.alerts, events, shards, now)
-
-    def _send_alerts(self, alerts: list[AlertRecord], events: Events, shards: Ints, now: int) -> None:
-        """Send the alerts, but withhold those of old records, since an alert may start a campaign."""
-        arrived, fresh = events[ARRIVED.name].to_numpy(), []
-        for alert in alerts:
-            counted = self._assembler.totals[shards[alert.row]]
-            if 0 <= arrived[alert.row] < now - self._settings.worker.alert_max_age_minutes * 60_000:
-                counted.withheld_alerts += 1
-            else:
-                counted.alerts += 1
-                fresh.append(alert)
-        keys, values = [alert.key for alert in fresh], [alert.value for alert in fresh]
-        self._writer.send_keyed(self._names.drift, pa.array(keys, pa.binary()), pa.array(values, pa.binary()))
-        self._alerts += fresh
+        for start in range(0, len(events), MAX_BATCH):
+            part = events[start : start + MAX_BATCH], shards[start : start + MAX_BATCH]
+            self._alerts += self._sender.send_step(self._pipeline.step(*part, now := _now()), *part, now)
 
     def _end_sessions(self) -> None:
         horizon, pipeline = self._horizon.take(), self._pipeline
         if (horizon or len(pipeline.open_sessions) > MOST_OPEN) and pipeline.runs_all_in_memory:
-            self._send_sessions(pipeline.end_sessions(horizon or Horizon(event_time=0)))
-
-    def _send_sessions(self, ended: EndedSessions) -> None:
-        """Send the records of ended sessions but, as with alerts, withhold those that should have come long ago."""
-        if not len(ended.sessions):
-            return
-        age = time.time_ns() // 1_000_000 - ended.sessions["arrived"] - self._pipeline.model.site.session_gap
-        is_fresh = (age <= self._settings.worker.alert_max_age_minutes * 60_000) | (ended.sessions["arrived"] <= 0)
-        totals.add_sessions(self._assembler.totals, ended.sessions["shard"], is_fresh)
-        fresh = EndedSessions._make(column[is_fresh] for column in ended)
-        keys, values = (
-            pa.array(fresh.texts[:, USER_ID], pa.binary()),
-            session_records(fresh, self._settings.model.goals),
-        )
-        self._writer.send_keyed(self._names.sessions, keys, pa.array(values, pa.binary()))
-        self._policy.note_change()
+            ended = pipeline.end_sessions(horizon or Horizon(event_time=0))
+            if len(ended.sessions):
+                self._sender.send_sessions(ended, _now())
+                self._policy.note_change()
 
     def _note_activity(self, part: int | None = None) -> None:
         self._active_at[part] = time.monotonic()
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000
