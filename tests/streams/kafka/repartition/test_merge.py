@@ -24,7 +24,7 @@ def test_it_releases_by_time_and_keeps_the_order_of_ties():
     merge.add(0, batch([5, 9, 1, 5]))
     merge.add(1, batch([5, 2], 4))
     assert drain(merge, 5, 2) == [2, 5, 0, 3, 4]
-    assert (len(merge), merge.oldest_offset, merge.newest_time) == (1, 0, 9)
+    assert (len(merge), merge.oldest_offset(99), merge.newest_time) == (1, 0, 9)
 
 
 def test_past_its_capacity_it_releases_the_oldest():
@@ -59,12 +59,12 @@ def test_each_event_is_released_once_through_any_restarts(seed):
             merge.add(offset, inbox[offset])
             offset += 1
         if chooser.random() < 0.05:
-            offset = offset if merge.oldest_offset is None else merge.oldest_offset
+            offset = merge.oldest_offset(offset)
             merge.forget_cuts_before(offset)
             merge = TimeMerge(merge.cuts, 10**9)
     assert sorted(released + drain(merge, 100, offset)) == list(range(count))
     merge.forget_cuts_before(offset)
-    assert (merge.cuts, len(merge), merge.oldest_offset) == ([], 0, None)
+    assert (merge.cuts, len(merge), merge.oldest_offset(99)) == ([], 0, 99)
 
 
 @pytest.mark.parametrize(("count", "apart", "is_backfill"), [(5, 60_000, False), (900, 1, False), (900, 100, True)])

@@ -1,4 +1,3 @@
-import numpy as np
 import pyarrow as pa
 from kafka.partitioner import murmur2
 
@@ -24,7 +23,9 @@ def test_events_go_to_their_visitors_shards_apart_from_those_to_merge():
     router = Router(
         3, lambda shard, key, value: sent.update({(shard, key): inbox.unpack(value, SCHEMA)["visitor"].to_pylist()})
     )
-    router.add("clicks:1", events_of(visitors), np.arange(60) < 30)
+    events = events_of(visitors).append_column("joined_device", pa.nulls(60, pa.binary()))
+    router.add(inbox.IN_ORDER, events[:30])
+    router.add(b"merge/clicks:1", events[30:], "clicks:1")
     router.forward()
 
     def of(shard, part):
