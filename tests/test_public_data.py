@@ -5,6 +5,7 @@ import os
 import random
 from functools import cache
 
+import numpy as np
 import orjson
 import pytest
 
@@ -46,3 +47,21 @@ def test_a_whole_log_gets_one_prediction_for_each_event(shop, shared_data, tmp_p
     summary = check_replay(path, lines_of(path)[1:], tmp_path)
     assert summary.predictions == SHOPS[shop]
     assert summary.statistics["top1"] > summary.statistics["first_order_top1"]
+
+
+def test_leaving_and_buying_are_ranked_well_and_without_bias(shared_data, tmp_path):
+    replay([path := shared_data / "taobao.csv.gz"], tmp_path, Settings())
+    answers = map(orjson.loads, (tmp_path / "predictions.jsonl").read_bytes().splitlines())
+    said = {each["event_id"]: (each["end_probability"], each["goals"]["buy"]) for each in answers}
+    log = [line.decode().strip().split(",") for line in lines_of(path)[1:]]
+    later, chances, outcomes = {}, [], []
+    for event, user, time, _, _, behaviour in reversed(log[int(0.7 * len(log)) :]):
+        next_time, buys = later.get(user, (np.inf, False))
+        leaves = next_time - int(time) > 1_800_000
+        later[user] = int(time), (buys and not leaves) or behaviour == "buy"
+        if int(time) < int(log[-1][2]) - 3 * 3_600_000:  # later sessions may have been cut short
+            chances.append(said[event])
+            outcomes.append((leaves, buys and not leaves))
+    for chance, happened, least_auc in zip(np.array(chances).T, np.array(outcomes).T, (0.7, 0.69), strict=True):
+        assert np.mean(chance[happened, None] > chance[~happened]) >= least_auc
+        assert chance.mean() == pytest.approx(happened.mean(), abs=0.01)

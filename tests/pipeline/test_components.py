@@ -124,6 +124,14 @@ def test_what_it_has_learned_survives_a_restart(name, stopped_and_reopened):
     assert stopped.model.revisions[name] == reopened.model.revisions[name]
 
 
+@each_component_that(lambda kind: defines(kind, "checkpoint_shard"))
+def test_what_it_has_sampled_survives_a_restart_and_does_not_depend_on_batches(name, stopped_and_reopened, in_pieces):
+    stopped, *others = (run.model.components[name].checkpoint_shard(0) for run in (*stopped_and_reopened, in_pieces))
+    assert any(array.size for array in stopped.values())
+    for other in others:
+        assert_same(stopped, other)
+
+
 def test_exactly_those_that_can_adopt_a_fit_offer_one(unfitted):
     run = unfitted()
     offering = [kind.name for kind in COMPONENTS if job_of(run, kind.name)]
@@ -174,7 +182,7 @@ def test_it_forgets_what_it_copied_from_stored_visitors(name, run):
     assert memory_of(given) == memory_of(never_given)
 
 
-@each_with_user_state
+@each_component
 def test_once_every_visitor_is_forgotten_it_has_nothing_left_to_drop(name, run):
     feed(run, CLICKS)
     assert run.forget(VISITORS) == len(VISITORS)

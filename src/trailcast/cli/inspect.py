@@ -63,8 +63,8 @@ def _outcomes(samples: Iterable["Sample"], behaviours: tuple[str, ...]) -> Itera
         for event in decoded.events.to_pylist():
             fields = {name.removeprefix("context:"): value for name, value in event.items() if value is not None}
             fields |= {"record": place, "behaviour": behaviours[event["behaviour"]]}
-            if "value" in fields:  # it is held in 32 bits, whose further digits are noise
-                fields["value"] = float(f"{fields['value']:.7g}")
+            for name in [name for name in fields if name == "value" or name.startswith("number:")]:
+                fields[name.removeprefix("number:")] = float(f"{fields.pop(name):.7g}")  # 32 bits hold no more digits
             if event["view"] & PRODUCT_VIEW:
                 fields["product_view"] = True
             if event["removes"]:

@@ -11,6 +11,7 @@ from trailcast.config.section import Section
 
 STANDARD_BEHAVIOURS = ("click", "scroll", "bookmark", "save", "cart", "buy")
 CART, BUY = map(STANDARD_BEHAVIOURS.index, ("cart", "buy"))
+MAX_NUMBERS = 4
 EVENT_ROLES = ("page", "product", "remove", "evidence", "ignore")
 PERSONAL_FIELDS = ("ip", "region", "gender", "marriage", "education", "age", "income")
 FIELDS = (
@@ -80,6 +81,8 @@ class InputSettings(SourceSettings):
     """Behaviours that events may name, besides the standard ones."""
     contexts: tuple[_Key, ...] = ()
     """Fields to use as explicit contexts, besides `country`, `continent` and `device`."""
+    numbers: tuple[_Key, ...] = Field(default=(), max_length=MAX_NUMBERS)
+    """Numeric fields from which to predict leaving and goals, such as `["basket_total"]`."""
     events: dict[str, str] = Field(default_factory=dict)
     """What a tracker's event means, by its name: a behaviour, `page`, `product` (a view of one), `remove` (from
     the cart), `evidence` or `ignore`."""
@@ -123,11 +126,14 @@ class InputSettings(SourceSettings):
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         for fields in (self.fields, *(source.fields for source in self.sources.values())):
-            if unknown := sorted(fields.keys() - {*FIELDS, *self.contexts}):
+            if unknown := sorted(fields.keys() - {*FIELDS, *self.contexts, *self.numbers}):
                 raise ValueError(f"fields: an event has no field {unknown[0]!r}; choose from {', '.join(FIELDS)}")
         meanings = self.all_behaviours + EVENT_ROLES
         if unknown := sorted(set(self.events.values()) - set(meanings)):
             raise ValueError(f"events: {unknown[0]!r} is not one of {', '.join(meanings)}")
+        taken = (*FIELDS, *self.contexts)
+        if repeated := [name for name in self.numbers if name in taken or self.numbers.count(name) > 1]:
+            raise ValueError(f"numbers: {repeated[0]!r} already names a field; choose another name, and map it")
         if personal := sorted(set(self.contexts) & set(PERSONAL_FIELDS)):
             raise ValueError(f"contexts: {personal[0]!r} is personal, and contexts are named in the outputs")
         return self

@@ -24,7 +24,7 @@ from trailcast.ingest.formats import Formats
 from trailcast.ingest.origin import FileOrigin, KafkaOrigin, Origin
 from trailcast.ingest.rejected import rejected_record
 from trailcast.ingest.verdicts import Reject
-from trailcast.schemas.events import NUMBERS, Decoded, Events, event_schema, with_column
+from trailcast.schemas.events import Decoded, Events, event_schema, with_column
 
 __all__ = ["Decoder", "new_id_key"]
 
@@ -43,9 +43,10 @@ class Decoder:
     """
 
     def __init__(self, settings: InputSettings, id_key: bytes | None = None) -> None:
-        self.schema = event_schema(settings.all_contexts)
+        self.schema = event_schema(settings.all_contexts, settings.numbers)
         self.no_events = pa.RecordBatch.from_pylist([], self.schema)
         self._names = self.schema.names
+        self._numbers = [field.name for field in self.schema if field.type == pa.float32()]
         self._redact = settings.redact_rejected
         self._cleaner = Cleaner(settings, id_key)
         self._detector = lru_cache(256)(lambda name: FormatDetector(Formats(settings, name)))
@@ -116,7 +117,7 @@ class Decoder:
             columns["timestamp"] = np.where(missing, record_times, columns["timestamp"])
 
         blank = dict.fromkeys(self._names, pa.nulls(len(places), pa.string()))
-        blank |= dict.fromkeys(NUMBERS, pa.nulls(len(places), pa.float32()))
+        blank |= dict.fromkeys(self._numbers, pa.nulls(len(places), pa.float32()))
         blank["joined_device"] = pa.nulls(len(places), pa.binary())
         filled = {
             name: pa.array(column) if isinstance(column, np.ndarray) else column

@@ -8,7 +8,7 @@ from trailcast.config.input import BUY, CART
 from trailcast.kernels.arrays import Flags, Key, Keys, Record, Records
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.models.clicks import Clicks
-from trailcast.models.component import Batch, Carts, Component
+from trailcast.models.component import Batch, CartContents, Carts, Component
 from trailcast.models.item_keys import is_product
 
 MAX_CART = 16
@@ -26,6 +26,7 @@ _ENTRY = np.dtype(
         ("session", "i4"),  # this and the next are tags
         ("sku", "i4"),
         ("status", "i4"),
+        ("price", "f4"),  # or 0
     ],
     align=True,
 )
@@ -39,10 +40,11 @@ class _Change(NamedTuple):
     time: int
     session: int
     is_late: bool
+    value: float
 
 
 class Cart(Component):
-    """Gives each event the state of its visitor's cart, as `batch.carts`.
+    """Gives each event the state of its visitor's cart, as `batch.carts` and `batch.cart_contents`.
 
     >>> from trailcast.api import Trailcast
     >>> steps = [("cart", "hat"), ("cart", "scarf"), ("buy", "hat")]
@@ -64,7 +66,8 @@ class Cart(Component):
         most = np.count_nonzero(may_change | users["has_news"][clicks.user])
         sizes, changed = np.empty(len(may_change), np.int64), np.empty(most, np.int64)
         carts = Carts(sizes, changed, np.zeros((most, MAX_CART), np.int64), np.zeros(most, np.bool_))
-        changes = _follow_all(users, clicks, may_change, carts)
+        batch.cart_contents = CartContents(sizes, np.empty_like(sizes), np.empty(len(sizes), np.float32))
+        changes = _follow_all(users, clicks, may_change, carts, batch.cart_contents)
         batch.carts = Carts(sizes, changed[:changes], carts.items[:changes], carts.is_abandoned[:changes])
 
     def inherit(self, user: Record, other: Record, is_richer: bool) -> None:
@@ -92,8 +95,8 @@ def _are_copies(one: Record, other: Record) -> bool:
 
 
 @compiled
-def _follow_all(users: Records, clicks: Clicks, may_change: Flags, carts: Carts) -> int:
-    """Fill `carts`, and return how many events changed one."""
+def _follow_all(users: Records, clicks: Clicks, may_change: Flags, carts: Carts, contents: CartContents) -> int:
+    """Fill `carts` and `contents`, and return how many events changed one."""
     changes = 0
     for event, user in enumerate(clicks.user):
         cart = users[user]
@@ -103,17 +106,26 @@ def _follow_all(users: Records, clicks: Clicks, may_change: Flags, carts: Carts)
         if (may_change[event] and _follow(cart, clicks, event)) or cart.has_news:
             carts.changed[changes], carts.is_abandoned[changes] = event, _list_session(cart, carts.items[changes])
             changes, cart.has_news = changes + 1, False
-        carts.size[event] = 0
-        for entry in cart.entries[: cart.length]:
-            carts.size[event] += entry.status == _HELD
+        contents.size[event], contents.added[event], contents.mean_price[event] = _contents(cart)
     return changes
+
+
+@inner
+def _contents(cart: Record) -> tuple[int, int, float]:
+    size, added, priced, worth = 0, 0, 0, 0.0
+    for entry in cart.entries[: cart.length]:
+        if entry.status == _HELD:
+            size, added = size + 1, added + (entry.session == cart.session)
+            priced, worth = priced + (entry.price > 0), worth + entry.price
+    return size, added, worth / max(priced, 1)
 
 
 @inner
 def _follow(cart: Record, clicks: Clicks, event: int) -> bool:
     """Apply an addition, a removal or a purchase, and return whether it changed the cart."""
     session, is_late = _tag(clicks.session[event]), not clicks.teaches[event]
-    change = _Change(clicks.item[event], clicks.product_ids[event], clicks.time[event], session, is_late)
+    item, value = clicks.item[event], clicks.value[event]
+    change = _Change(item, clicks.product_ids[event], clicks.time[event], session, is_late, value)
     if clicks.removes[event]:
         return _remove(cart, change)
     if clicks.behaviour[event] == BUY:
@@ -140,6 +152,7 @@ def _add(cart: Record, change: _Change) -> None:
     entry = cart.entries[cart.length]
     entry.item, entry.time, entry.session, entry.status = change.item, change.time, change.session, _HELD
     entry.sku = _tag(change.product_ids[0]) if len(change.product_ids) else 0
+    entry.price = change.value if change.value > 0 else 0
     cart.length += 1
 
 
@@ -234,7 +247,7 @@ def _delete(cart: Record, place: int) -> None:
     for index in range(place, cart.length):
         cart.entries[index] = cart.entries[index + 1]
     last = cart.entries[cart.length]
-    last.item = last.time = last.session = last.sku = last.status = 0
+    last.item = last.time = last.session = last.sku = last.status = last.price = 0
 
 
 @inner

@@ -1,14 +1,18 @@
 """Learns the topics, behaviours and pauses that come with steps, to fill them in for a query that gives only a path.
 
 For each action, rows of counts say which topics and behaviours it comes with. Most actions only ever have one topic and
-are plain clicks: those get no rows. Pauses and explicit contexts are sampled over the whole site.
+are plain clicks: those get no rows. The rest is sampled, whatever the action.
 """
+
+from collections.abc import Iterable
 
 import numpy as np
 
-from trailcast.kernels.arrays import Arrays, Flags, Ints, Key, Record, Records
+from trailcast.config.input import MAX_NUMBERS
+from trailcast.kernels.arrays import Arrays, Flags, Key, Keys, Record, Records, copy_matching
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.keys import combine
+from trailcast.models.clicks import Clicks
 from trailcast.models.component import Batch, Component
 from trailcast.models.markov.counts import SLOW, Counts, note, row_key, row_of
 from trailcast.models.names import LASTING, Names, entry_of
@@ -19,7 +23,18 @@ SAMPLE_SIZE = 64
 """The visitors that a path's answer is averaged over. More would make it steadier, and slower."""
 CIRCUMSTANCE_CHANGES = 4
 """The most changes that `note_circumstances` queues: in each of two rows, the earlier visits and this one."""
-_SAMPLED = np.dtype([("pause", "f4"), ("explicit", "i8", MAX_CONTEXTS - FIRST_EXPLICIT)], align=True)
+_SAMPLED = np.dtype(
+    [
+        ("visitor", "i8"),
+        ("pause", "f4"),
+        ("hour", "i4"),
+        ("explicit", "i8", MAX_CONTEXTS - FIRST_EXPLICIT),
+        ("numbers", "f4", MAX_NUMBERS),
+    ],
+    align=True,
+)
+_RESERVOIR = np.dtype([("offered", "i8"), ("size", "i8"), ("steps", _SAMPLED, SAMPLE_SIZE)], align=True)
+_HOUR = 3_600_000
 _REMEMBERED_STEPS = 1_000_000
 
 _TOPICS, _BEHAVIOURS = 20, 22  # even, so unlike any name's key
@@ -31,24 +46,46 @@ _MOST_EARLIER_VISITS = 8.0
 
 
 class Circumstances(Component):
-    """A reservoir sample of the pauses and explicit contexts of the site's steps."""
+    """A reservoir sample of the pauses, hours, explicit contexts and numbers of each shard's steps."""
 
     name = "circumstances"
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        self._sample, self._offered = np.zeros(SAMPLE_SIZE, _SAMPLED), np.zeros(1, np.int64)
+        self._reservoirs = np.zeros(1, _RESERVOIR)
 
     def step(self, batch: Batch, users: Records) -> None:
-        _sample_steps(self._sample, self._offered, batch.steps.after, batch.steps.moved)
+        _sample_steps(self._reservoirs, batch.clicks, batch.steps.after, batch.steps.moved)
 
     @property
     def sampled(self) -> Records:
-        """Exactly `SAMPLE_SIZE` sampled steps, repeated as needed if fewer have been seen."""
-        return np.resize(self._sample[: max(self._offered[0], 1)], SAMPLE_SIZE)
+        """Exactly `SAMPLE_SIZE` sampled steps, from each shard in turn, and repeated if fewer have been seen."""
+        steps = self._reservoirs["steps"].T[np.arange(SAMPLE_SIZE)[:, None] < self._reservoirs["size"]]
+        if not len(steps):
+            steps = np.zeros(1, _SAMPLED)
+            steps["numbers"] = np.nan
+        return np.resize(steps, SAMPLE_SIZE)
 
-    def checkpoint(self) -> Arrays:
-        return {"sample": self._sample, "offered": self._offered}
+    def add_shard(self, shard: int, shards: int, users: Iterable[Records]) -> None:
+        if len(self._reservoirs) != shards:
+            self._reservoirs = np.zeros(shards, _RESERVOIR)
+
+    def checkpoint_shard(self, shard: int) -> Arrays:
+        return {"reservoir": self._reservoirs[shard : shard + 1].copy()}
+
+    def restore_shard(self, shard: int, stored: Arrays) -> None:
+        copy_matching(stored["reservoir"], self._reservoirs[shard : shard + 1])
+
+    def forget_visitors(self, shard: int, visitors: Keys) -> None:
+        reservoir = self._reservoirs[shard]
+        steps = reservoir["steps"][: reservoir["size"]]
+        kept = steps[~np.isin(steps["visitor"], visitors)]
+        reservoir["steps"], reservoir["size"] = 0, len(kept)
+        reservoir["steps"][: len(kept)] = kept
+        reservoir["offered"] *= len(kept) > 0
+
+    def drop_shard(self, shard: int) -> None:
+        self._reservoirs[shard] = 0
 
 
 @inner
@@ -115,13 +152,21 @@ def _draw(row: Record, quantile: float, excluded: Key) -> Key:
 
 
 @compiled
-def _sample_steps(sample: Records, offered: Ints, trails: Records, moved: Flags) -> None:
+def _sample_steps(reservoirs: Records, clicks: Clicks, trails: Records, moved: Flags) -> None:
     for event in range(len(trails)):
-        trail, number = trails[event], offered[0]
+        trail, reservoir = trails[event], reservoirs[clicks.shard[event]]
         if moved[event] and trail.length > 1:  # a first step has no pause
-            offered[0] += 1
-            lot = (combine(number, SAMPLE_SIZE) >> 8) % min(number + 1, _REMEMBERED_STEPS)
-            if (place := number if number < SAMPLE_SIZE else lot) < SAMPLE_SIZE:
-                sample[place].pause = trail.pause
-                for context in range(FIRST_EXPLICIT, MAX_CONTEXTS):
-                    sample[place].explicit[context - FIRST_EXPLICIT] = trail.contexts[context]
+            lot = (combine(reservoir.offered, SAMPLE_SIZE) >> 8) % min(reservoir.offered + 1, _REMEMBERED_STEPS)
+            place = reservoir.size if reservoir.size < SAMPLE_SIZE else lot
+            reservoir.offered, reservoir.size = reservoir.offered + 1, min(reservoir.size + 1, SAMPLE_SIZE)
+            if place < SAMPLE_SIZE:
+                _copy_step(reservoir.steps[place], trail, clicks, event)
+
+
+@inner
+def _copy_step(sampled: Record, trail: Record, clicks: Clicks, event: int) -> None:
+    sampled.visitor, sampled.pause, sampled.hour = clicks.visitor[event], trail.pause, clicks.time[event] // _HOUR % 24
+    for context in range(FIRST_EXPLICIT, MAX_CONTEXTS):
+        sampled.explicit[context - FIRST_EXPLICIT] = trail.contexts[context]
+    for index in range(MAX_NUMBERS):
+        sampled.numbers[index] = clicks.own_numbers[event, index] if index < clicks.own_numbers.shape[1] else np.nan

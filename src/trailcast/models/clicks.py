@@ -25,6 +25,7 @@ class Clicks(NamedTuple):
     """Seconds since the session's previous event; -1 for its first."""
     position: Ints
     """How many steps the session took before this event."""
+    action: Keys
     topic: Keys
     has_topic: Flags
     """False where the action only stands in for a topic."""
@@ -50,6 +51,8 @@ class Clicks(NamedTuple):
     """Every id and SKU that a purchase or a removal names, or an addition's SKU. Zeros fill a row that is short."""
     value: Floats
     """The item's price or the order's total; NaN where unknown."""
+    own_numbers: Floats
+    """A column for each of `input.numbers`; NaN where unknown."""
     categories: Keys
     """Region, gender, marriage and education; 0 where unknown."""
     numbers: Floats

@@ -60,6 +60,16 @@ class Carts(NamedTuple):
     """Whether something that the session added is still neither bought nor removed."""
 
 
+class CartContents(NamedTuple):
+    """What the visitor's cart holds after each event."""
+
+    size: Ints
+    added: Ints
+    """How many of its items this session put there."""
+    mean_price: Floats
+    """Of the items whose price is known, or 0."""
+
+
 @dataclass
 class Batch:
     """Some events in order, and what the components have said of them so far."""
@@ -73,6 +83,7 @@ class Batch:
     """The steps from item to item. It is None while the site has no items."""
     top_items: TopK = field(init=False)
     carts: Carts = field(init=False)
+    cart_contents: CartContents = field(init=False)
     intent: Floats = field(init=False)
     """For each event, the chance that its session ends, then that it reaches each goal."""
     scores: dict[str, Floats] = field(default_factory=dict)
@@ -136,8 +147,21 @@ class Component:
     def forget(self, user: Record) -> None:
         """Drop any copy of this visitor's `user_state`. It is called only on a component that has one."""
 
+    def forget_visitors(self, shard: int, visitors: Keys) -> None:
+        """Drop all that was kept of these visitors' events, given their keys as in `Clicks.visitor`."""
+
     def add_shard(self, shard: int, shards: int, users: Iterable[Records]) -> None:
         """Take on one of `shards` shards. `users` yields the stored `user_state` of some of its visitors."""
+
+    def checkpoint_shard(self, shard: int) -> Arrays:
+        """Return a copy of what it keeps of a shard's events. That is stored with the shard, and follows it.
+
+        Whatever may be about a person belongs here and not in `checkpoint`, of which other shards hold copies.
+        """
+        return {}
+
+    def restore_shard(self, shard: int, stored: Arrays) -> None:
+        """Take back what `checkpoint_shard` returned, just after `add_shard`, unless `version` has changed."""
 
     def drop_shard(self, shard: int) -> None:
         """Drop all that came from a shard's visitors, since another worker may now change or erase them."""

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trailcast.kernels.arrays import Ints, Keys
+from trailcast.kernels.arrays import Floats, Ints, Keys
 from trailcast.kernels.keys import keys_of
 from trailcast.models.clicks import Clicks
 from trailcast.models.item_keys import item_keys_of
@@ -18,6 +18,7 @@ from trailcast.schemas.events import (
     PRODUCT_PATH,
     Events,
     context_column,
+    number_column,
     with_column,
 )
 from trailcast.sessions.batches import Arrivals, Placed
@@ -82,7 +83,7 @@ def as_placed(events: Events, as_read: AsRead, arrivals: Arrivals) -> Events:
     return events
 
 
-def clicks_of(events: Events, arrivals: Arrivals, placed: Placed) -> Clicks:
+def clicks_of(events: Events, arrivals: Arrivals, placed: Placed, numbers: Sequence[str]) -> Clicks:
     rows = placed.row
     return Clicks(
         user=arrivals.slot[rows],
@@ -93,6 +94,7 @@ def clicks_of(events: Events, arrivals: Arrivals, placed: Placed) -> Clicks:
         time=placed.time,
         pause=placed.pause,
         position=placed.position,
+        action=arrivals.action[rows],
         topic=arrivals.topic[rows],
         has_topic=(arrivals.topic != arrivals.action)[rows],
         item=arrivals.item[rows],
@@ -108,9 +110,15 @@ def clicks_of(events: Events, arrivals: Arrivals, placed: Placed) -> Clicks:
         removes=_copy(events["removes"])[rows],
         product_ids=_product_keys(events["product_ids"], rows),
         value=_copy(events["value"])[rows],
+        own_numbers=_numbers(events, list(map(number_column, numbers)), rows),
         categories=np.array([keys_of(events[name]) for name in BACKGROUND_CATEGORIES]).T.take(rows, axis=0),
-        numbers=np.array([_copy(events[name]) for name in BACKGROUND_NUMBERS]).T.take(rows, axis=0),
+        numbers=_numbers(events, BACKGROUND_NUMBERS, rows),
     )
+
+
+def _numbers(events: Events, names: Sequence[str], rows: Ints) -> Floats:
+    columns = np.array([_copy(events[name]) for name in names], np.float32).reshape(len(names), len(events))
+    return columns.T.take(rows, axis=0)
 
 
 def _product_keys(joined_ids: pa.Array, rows: Ints) -> Keys:

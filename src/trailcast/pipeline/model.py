@@ -189,16 +189,14 @@ class Model:
         self._learned_saved_at, self._saved_experience = now, self.experience
         learned = {"experience": np.array(self.experience)}
         for name, component in self.components.items():
-            section = component.checkpoint() | {"version": np.array(component.version)}
-            learned |= {f"{name}/{key}": array for key, array in section.items()}
+            learned |= blobs.as_section(name, component.checkpoint() | {"version": np.array(component.version)})
         return learned
 
     def _restore(self, learned: Arrays) -> None:
         """Restore each component from its section. One that is new has no section, and is left as it is."""
         self.experience = int(learned["experience"])
         for name, component in self.components.items():
-            arrays = {key.removeprefix(f"{name}/"): each for key, each in learned.items() if key.startswith(f"{name}/")}
-            if arrays:
+            if arrays := blobs.section_of(learned, name):
                 component.restore(
                     upgraded_section("learned", name, arrays, int(arrays.pop("version")), component.version)
                 )

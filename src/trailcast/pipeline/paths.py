@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from trailcast.config.input import BUY, CART
 from trailcast.ingest.cleaning.actions import Readings
-from trailcast.kernels.arrays import Flags, Keys, Records
+from trailcast.kernels.arrays import Flags, Key, Keys, Record, Records
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.keys import combine, keys_of
 from trailcast.models.catalogue import Listings, listing_of
 from trailcast.models.circumstances import SAMPLE_SIZE, draw_behaviour, draw_topic
 from trailcast.models.contexts.alignment import Aligners, align_contexts
+from trailcast.models.intent.profile import PROFILE, Event, note_number, observe
 from trailcast.models.item_keys import item_keys_of
 from trailcast.models.links import Links
 from trailcast.models.markov.counts import Counts
@@ -21,6 +23,7 @@ from trailcast.models.next_item import is_another, take_contexts
 from trailcast.models.site import Site
 from trailcast.models.trail import TRAIL, begin_session, extend, show_behaviour
 from trailcast.pipeline.model import Model
+from trailcast.sessions.batches import HOUR
 from trailcast.sessions.page_views import known_product
 
 
@@ -51,16 +54,17 @@ def read_path(model: Model, steps: Sequence[str]) -> tuple[TypedPath, list[str]]
     return TypedPath(actions, topics, items, np.where(usual_sites != 0, usual_sites, keys.site)), list(unknown)
 
 
-def trails_of(model: Model, path: TypedPath) -> tuple[Records, Records]:
+def trails_of(model: Model, path: TypedPath) -> tuple[Records, Records, Records]:
     """Simulate new visitors who took the path, with topics, behaviours, pauses and contexts drawn from the site's.
 
-    Returns their trails of actions, and their trails of items.
+    Returns their trails of actions, their trails of items, and their profiles.
     """
     (trails, item_trails), site = np.zeros((2, SAMPLE_SIZE), TRAIL), model.site
     sampled, names = model.circumstances.sampled, site.names.of_level(ACTIONS)
-    _walk(trails, path, sampled, site.counts.with_room_for(0), names, model.aligners)
+    profiles = np.zeros(SAMPLE_SIZE, PROFILE)
+    _walk(trails, profiles, path, sampled, site.counts.with_room_for(0), names, model.aligners)
     _walk_items(item_trails, trails, path, names, site.catalogue.listings)
-    return trails, item_trails
+    return trails, item_trails, profiles
 
 
 def _are_items(site: Site, keys: Keys) -> Flags:
@@ -74,7 +78,15 @@ def _find_products(links: Links, listings: Listings, pages: Keys, products: Keys
 
 
 @compiled
-def _walk(trails: Records, path: TypedPath, sampled: Records, counts: Counts, names: Names, aligners: Aligners) -> None:
+def _walk(
+    trails: Records,
+    profiles: Records,
+    path: TypedPath,
+    sampled: Records,
+    counts: Counts,
+    names: Names,
+    aligners: Aligners,
+) -> None:
     for visitor in range(len(trails)):
         trail = trails[visitor]
         begin_session(trail)
@@ -89,6 +101,17 @@ def _walk(trails: Records, path: TypedPath, sampled: Records, counts: Counts, na
             show_behaviour(trail, trail.behaviour)
             extend(trail, action, topic)
             align_contexts(aligners, trail, 0, sampled[visitor].explicit)
+            _observe(profiles[visitor], trail, path.items[step] or action, sampled[visitor])
+
+
+@inner
+def _observe(profile: Record, trail: Record, item: Key, sampled: Record) -> None:
+    time = profile.time + int(1000 * trail.pause) if trail.length > 1 else sampled.hour * HOUR
+    observe(profile, Event(1, time, item, trail.topic, trail.behaviour, 0.0))
+    for index, number in enumerate(sampled.numbers):
+        note_number(profile, index, number)
+    size = 0 if trail.behaviour == BUY else profile.cart_size + (trail.behaviour == CART)
+    profile.cart_size = profile.cart_added = size
 
 
 @compiled

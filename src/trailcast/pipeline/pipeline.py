@@ -19,6 +19,7 @@ from trailcast.pipeline.relative_urls import Origins, origin_texts, resolved
 from trailcast.pipeline.session_ends import Horizon, are_due
 from trailcast.pipeline.session_tally import SessionTally
 from trailcast.pipeline.shard import Shard
+from trailcast.pipeline.shard_samples import ShardSamples
 from trailcast.schemas.events import Events, context_column
 from trailcast.sessions.batches import Arrivals, Placed, SessionRules
 from trailcast.sessions.clock import new_clocks
@@ -66,6 +67,7 @@ class Pipeline:
         self._clocks = new_clocks(count)
         self._latest_times = np.zeros(count, np.int64)
         """The furthest that each shard's clock has come. Events that had to wait set it back."""
+        self._samples = ShardSamples(model, self._clocks)
         self._now = self._checkpoints = self._unsaved_events = 0
 
     def add_shard(self, index: int, store: StoredState) -> None:
@@ -78,6 +80,7 @@ class Pipeline:
             for name, component in self.model.components.items():
                 stored = self.users.first_stored(index, _SAMPLED_USERS // self._count)
                 component.add_shard(index, self._count, (_section(rows, name) for rows in stored))
+            self._samples.restore(index, store)
 
     def remove_shards(self, *, remember: Collection[int]) -> None:
         """Release every store after a checkpoint. Only the shards in `remember` keep their cached users."""
@@ -118,9 +121,8 @@ class Pipeline:
         if len(placed.repairs):
             self._counts.add_log(placed.repairs)
 
-        batch = Batch(
-            clicks_of(events, arrivals, placed), placed.steps, self._counts.add_log if self._keeps_model else None
-        )
+        clicks = clicks_of(events, arrivals, placed, model.settings.input.numbers)
+        batch = Batch(clicks, placed.steps, self._counts.add_log if self._keeps_model else None)
         for name, component in model.components.items():
             component.step(batch, _section(self.users.rows, name))
         if self._keeps_model:
@@ -161,6 +163,7 @@ class Pipeline:
             for name, component in self.model.components.items():
                 if component.user_state is not None:
                     component.forget(visitor[name])
+        self._samples.forget(shard, self.shards[shard], erased.keys())
         return len(erased)
 
     @property
@@ -177,6 +180,7 @@ class Pipeline:
             self.shards[turn].keep_delta(delta, self._unsaved_events)
             if learned := self.model.learned_to_save(self._now, final=final):
                 self.shards[turn].keep_blob(LEARNED, learned)
+            self._samples.save(self.shards, are_due=bool(learned), final=final)
         self._checkpoints, self._unsaved_events = self._checkpoints + 1, 0
         saved = self.users.save()
         for index, rows in (*self.people.save().items(), *self._saved_sessions().items()):

@@ -103,11 +103,11 @@ def latest(visitors: Iterable[Visitor | None]) -> Visitor | None:
 
 
 def _describe(model: Model, state: Record) -> Visitor:
-    trail = state["trail"]
+    trail, item_trail, profile = state["trail"], state[model.next_item.name]["trail"], state[model.intent.name]
     return Visitor(
         last_seen=int(state["visit"]["last_time"]),
         path=_decode(model, trail["history"][: min(trail["length"], HISTORY)][::-1]),
-        **_outlook(model, np.array([trail], TRAIL), np.array([state[model.next_item.name]["trail"]], TRAIL)),  # type: ignore[typeddict-item]
+        **_outlook(model, np.array([trail], TRAIL), np.array([item_trail], TRAIL), np.array([profile])),  # type: ignore[typeddict-item]
         interests=_interests(model, state, 0),
     )
 
@@ -116,11 +116,11 @@ def _interests(model: Model, state: Record, age: int) -> list[Interest]:
     return named_interests(model.drift.interests(state[model.drift.name], age)[:_INTERESTS_SHOWN], model)
 
 
-def _outlook(model: Model, trails: Records, item_trails: Records) -> Outlook:
+def _outlook(model: Model, trails: Records, item_trails: Records, profiles: Records) -> Outlook:
     """Return the average prediction over some trails, with the commonest of their contexts."""
     actions, chances, _ = _averaged(model.next_action, trails)
     options = zip(_decode(model, actions), chances.tolist(), strict=True)
-    end, *goals = (round(chance, 4) for chance in model.intent.chances(trails).mean(axis=0).tolist())
+    end, *goals = (round(chance, 4) for chance in model.intent.chances(trails, profiles).mean(axis=0).tolist())
     return {
         "context": _decode(model, np.array([mode(model.next_action.category_of(trails).tolist())]))[0] or "global",
         "next": [NextAction(action, round(chance, 4)) for action, chance in options if action],

@@ -50,7 +50,8 @@ def warm_up(settings: Settings) -> None:
         "url": "/a",
     }
     path = [event | {"event_id": name, "action": name, "topic": name, "item": name, "timestamp": 1} for name in "abc"]
-    pipeline.step(pa.RecordBatch.from_pylist(path, event_schema(settings.input.all_contexts)), np.zeros(3, np.int64), 1)
+    schema = event_schema(settings.input.all_contexts, settings.input.numbers)
+    pipeline.step(pa.RecordBatch.from_pylist(path, schema), np.zeros(3, np.int64), 1)
     views.visitor_of(pipeline, "a")
     views.predict_path(model, ["a"])
     views.graph_of(model, 1)

@@ -37,6 +37,10 @@ FROM_SERVER = 16
 """It has no anonymous id, though its tracker gives every device one."""
 
 
+def number_column(name: str) -> str:
+    return f"number:{name}"
+
+
 def context_column(name: str) -> str:
     return f"context:{name}"
 
@@ -52,8 +56,11 @@ def with_column(events: Events, name: str, column: pa.Array) -> Events:
     return events.set_column(events.schema.get_field_index(name), events.schema.field(name), column)
 
 
-def event_schema(contexts: Sequence[str]) -> pa.Schema:
-    """The columns of a batch, given the names of the explicit contexts. Text is valid UTF-8 and never empty."""
+def event_schema(contexts: Sequence[str], numbers: Sequence[str] = ()) -> pa.Schema:
+    """The columns of a batch, given the names of the explicit contexts and of the site's own numbers.
+
+    Text is valid UTF-8 and never empty.
+    """
     return pa.schema(
         [
             # Which of the records given to the decoder held this event. One record may hold several.
@@ -96,7 +103,7 @@ def event_schema(contexts: Sequence[str]) -> pa.Schema:
             # Every id and SKU that a purchase or a removal names, joined by `ID_SEPARATOR`; or an addition's SKU.
             pa.field("product_ids", pa.string()),
             *(pa.field(name, pa.string()) for name in BACKGROUND_CATEGORIES),
-            *(pa.field(name, pa.float32()) for name in NUMBERS),
+            *(pa.field(name, pa.float32()) for name in (*NUMBERS, *map(number_column, numbers))),
             *(pa.field(context_column(name), pa.string()) for name in contexts),
         ]
     )

@@ -38,3 +38,12 @@ def from_rows(name: bytes, rows: Mapping[bytes, bytes]) -> Arrays | None:
 
 def is_last_piece(key: bytes, value: bytes) -> bool:
     return int(key.rpartition(b"/")[2]) == value[0] - 1
+
+
+def as_section(name: str, arrays: Arrays) -> Arrays:
+    """Prefix the arrays' names, so that they can share a blob with others."""
+    return {f"{name}/{key}": array for key, array in arrays.items()}
+
+
+def section_of(arrays: Arrays, name: str) -> Arrays:
+    return {key.removeprefix(f"{name}/"): array for key, array in arrays.items() if key.startswith(f"{name}/")}

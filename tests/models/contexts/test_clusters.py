@@ -1,30 +1,31 @@
 from collections import Counter, defaultdict
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numba
 import numpy as np
 import pytest
 
+from tests.pipeline_support import click, feed
 from trailcast.config import Settings
-from trailcast.kernels.keys import keys_of
+from trailcast.kernels.keys import key_of, keys_of
 from trailcast.models.contexts.agglomeration import agglomerate, fit
-from trailcast.models.contexts.clusters import Clusters, align, sample_session
+from trailcast.models.contexts.clusters import Clusters, align
 from trailcast.models.site import Site
 from trailcast.models.trail import TRAIL, extend
+from trailcast.pipeline import views
 from trailcast.simulator import Shop
 
 
 @numba.njit
-def take_step(aligner, trail, action, session):
+def take_step(aligner, trail, action):
     extend(trail[0], action, action)
-    sample_session(aligner, trail[0], session)
     return align(aligner, trail[0])
 
 
-def walk(clusters, actions, session=0):
+def walk(clusters, actions):
     trail = np.zeros(1, TRAIL)
     trail["fits"] = [0, 99, 0, 0]  # left by an earlier session
-    return [take_step(clusters.aligner, trail, action, session) for action in actions]
+    return [take_step(clusters.aligner, trail, action) for action in actions]
 
 
 def aligned(fitted, actions):
@@ -85,13 +86,14 @@ def test_too_few_sessions_leave_sessions_without_a_cluster():
     assert aligned(fit([[1, 2], [3], []], Clusters(Site(Settings())).fitted), [1, 2]) == [0, 0]
 
 
-def test_a_refit_learns_from_real_sessions_only_and_then_waits():
-    clusters = Clusters(Site(Settings()))
-    for session in range(1, 201):
-        walk(clusters, [1, 2, 3], session << 8)
-    walk(clusters, [8, 9])
+def test_a_refit_learns_from_real_sessions_only_and_then_waits(run):
+    clusters = run.model.clusters
+    clusters.refit = lambda: None
+    feed(run, [click(f"u{user}", action) for user in range(200) for action in "abc"])
+    del clusters.refit
+    views.predict_path(run.model, ["x", "y"])
     clusters.site.events = 600
     clusters.adopt(clusters.refit()())
-    assert clusters.fitted["transitions"].tolist() == [[0, 1], [1, 2], [2, 3]]
+    assert set(map(tuple, clusters.fitted["transitions"].tolist())) == set(pairwise([0, *map(key_of, "abc")]))
     clusters.site.events = 900
     assert clusters.refit() is None

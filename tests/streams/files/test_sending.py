@@ -18,7 +18,7 @@ from trailcast.config.input import InputSettings
 from trailcast.streams.files import native_records
 
 RECORDS = [
-    native(timestamp=5, age=31.3, income=52000.25, gender="f", plan="pro", action="A13", topic="A13"),
+    native(timestamp=5, age=31.3, income=52000.25, gender="f", plan="pro", due=-7.5, action="A13", topic="A13"),
     native(behaviour="share", session_id="s", country="NA", timestamp=None),
     segment("identify", userId="ann", originalTimestamp="2026-03-04T11:00:00Z"),
     segment("track", event="Order Completed", properties={"products": [{"product_id": 1}, {"sku": "b"}]}),
@@ -35,7 +35,7 @@ def sent(path, **settings):
 def test_a_worker_gets_what_a_replay_does(tmp_path, caplog, more):
     path = tmp_path / "mixed.jsonl"
     path.write_bytes(b"\n".join(map(as_bytes, RECORDS)))
-    settings = {"behaviours": ["share"], "contexts": ["plan", "topic"]} | more
+    settings = {"behaviours": ["share"], "contexts": ["plan", "topic"], "numbers": ["due"]} | more
     keys, values = zip(*sent(path, **settings), strict=True)
     replayed, consumed = read(path, **settings), decode(*values, **settings)
 

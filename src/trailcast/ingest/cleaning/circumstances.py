@@ -1,4 +1,4 @@
-"""The explicit contexts of each event, its value, and the background of its user."""
+"""The explicit contexts of each event, its numbers, and the background of its user."""
 
 import logging
 import re
@@ -13,7 +13,7 @@ from trailcast.ingest.cleaning.fields import Fields
 from trailcast.ingest.cleaning.geography import AddressBook, locate_country
 from trailcast.ingest.cleaning.text import CACHE_SIZE, Distinct, first_filled
 from trailcast.ingest.cleaning.traffic import device_of
-from trailcast.schemas.events import BACKGROUND_CATEGORIES, NUMBERS, context_column
+from trailcast.schemas.events import BACKGROUND_CATEGORIES, BACKGROUND_NUMBERS, NUMBERS, context_column, number_column
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,7 @@ _GROUPED_NUMBER = re.compile(  # 1,234.5 and 1.234,5 and 1 234,5
 class CircumstanceReader:
     def __init__(self, settings: InputSettings) -> None:
         self._names = (*BACKGROUND_CATEGORIES, *map(context_column, settings.all_contexts))
+        self._numbers = (*NUMBERS, *map(number_column, settings.numbers))
         database = settings.geoip_database
         self.country_of = lru_cache(CACHE_SIZE)(AddressBook(database).country_of) if database else None
 
@@ -41,8 +42,8 @@ class CircumstanceReader:
             columns[_CONTINENT] = first_filled(columns.get(_CONTINENT), places.text(lambda place: place.continent))
         if agents is not None:
             columns[_DEVICE] = first_filled(columns.get(_DEVICE), Distinct(agents, device_of).text())
-        for name in NUMBERS:
-            if (text := fields.optional(name, strict=name != "value")) is not None:
+        for name in self._numbers:
+            if (text := fields.optional(name, strict=name in BACKGROUND_NUMBERS)) is not None:
                 numbers = Distinct(text, partial(_number, name)).numbers(np.float32)
                 columns[name] = pa.array(numbers, from_pandas=True)  # NaN becomes null
         return columns
@@ -52,12 +53,14 @@ def _number(name: str, text: str | None) -> float:
     if text is None:
         return np.nan
     text = normalize("NFKC", text)
+    if name not in NUMBERS and text.startswith("-") and text[1:2].isdigit():  # only the site's own may be negative
+        return -_number(name, text[1:])
     if _PLAIN_NUMBER.fullmatch(text):
         return float(text.replace(",", "."))
     if grouped := _GROUPED_NUMBER.fullmatch(text):
         whole, mark, fraction = grouped.groups()
         return float(f"{whole.replace(mark, '')}.{fraction or 0}")
-    _warn_once(name)
+    _warn_once(name.removeprefix(number_column("")))
     return np.nan
 
 

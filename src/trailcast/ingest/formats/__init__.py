@@ -18,7 +18,7 @@ from trailcast.ingest.formats.posthog import posthog
 from trailcast.ingest.formats.segment import segment
 from trailcast.ingest.formats.snowplow import snowplow, snowplow_tsv
 from trailcast.ingest.formats.w3c import W3C, W3C_LINES
-from trailcast.schemas.events import context_column
+from trailcast.schemas.events import context_column, number_column
 
 _KNOWN: dict[str, Callable[[InputSettings], Format]] = {
     "native": native,
@@ -76,6 +76,8 @@ class Formats:
         return next(marked, self.unmarked)
 
     def _field(self, name: str) -> str:
+        if name in self._settings.numbers:
+            return number_column(name)
         return context_column(name) if name in self._settings.all_contexts else name
 
     def _mapped(self, format: Format) -> Format:

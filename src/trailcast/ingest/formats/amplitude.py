@@ -2,7 +2,7 @@
 
 from trailcast.config.input import InputSettings
 from trailcast.ingest.formats.commerce import PAGE_URLS, SCREEN_NAMES, commerce_fields
-from trailcast.ingest.formats.format import Format, Place, at
+from trailcast.ingest.formats.format import Format, Place, at, own_fields
 from trailcast.schemas.events import context_column
 
 _BESIDE_EVENT_TYPE = ("device_id", "amplitude_id", "event_properties", "insert_id", "user_id+time")
@@ -28,8 +28,8 @@ def amplitude(settings: InputSettings) -> Format:
     }
     fields["item"] += _properties("$productId") + at("productId")
     fields["value"] += _properties("$revenue", "$price") + at("revenue", "price")
-    for name in settings.contexts:
-        fields.setdefault(context_column(name), _properties(name) + at(f"user_properties.{name}", name))
+    for column, name in own_fields(settings).items():
+        fields.setdefault(column, _properties(name) + at(f"user_properties.{name}", name))
     return Format(fields, tuple(f"event_type+{keys}" for keys in _BESIDE_EVENT_TYPE), free_form=True)
 
 

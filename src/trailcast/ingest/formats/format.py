@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
+from trailcast.config.input import InputSettings
 from trailcast.ingest.codecs.lenient_json import unpacked
+from trailcast.schemas.events import context_column, number_column
 
 KeyPath: TypeAlias = tuple[str, ...]
 
@@ -62,6 +64,12 @@ class LineFormat:
     def of_pattern(cls, pattern: re.Pattern[str], format: Format) -> "LineFormat":
         """Make one whose columns are the named groups of a regular expression."""
         return cls(lambda line: (match := pattern.match(line)) and match.groups(), tuple(pattern.groupindex), format)
+
+
+def own_fields(settings: InputSettings) -> dict[str, str]:
+    """The names of the contexts and numbers that the site has added, by their columns."""
+    contexts = {context_column(name): name for name in settings.contexts}
+    return contexts | {number_column(name): name for name in settings.numbers}
 
 
 def at(*paths: str) -> tuple[Place, ...]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from trailcast.config.input import InputSettings
 from trailcast.ingest.formats.commerce import ids_of
-from trailcast.ingest.formats.format import Format, Place, at, dig, listed, picked
+from trailcast.ingest.formats.format import Format, Place, at, dig, listed, own_fields, picked
 from trailcast.schemas.events import context_column
 
 KEYED_LISTS = ("event_params", "user_properties")
@@ -35,8 +35,8 @@ def ga4(settings: InputSettings) -> Format:
         context_column("country"): at("geo.country"),
         context_column("device"): at("device.category"),
     }
-    for name in settings.contexts:
-        fields.setdefault(context_column(name), parameter(name) + parameter(name, "user_properties"))
+    for column, name in own_fields(settings).items():
+        fields.setdefault(column, parameter(name) + parameter(name, "user_properties"))
     return Format(fields, ("user_pseudo_id", "event_params"), free_form=True, has_unique_times=True)
 
 

@@ -2,7 +2,7 @@
 
 from trailcast.config.input import InputSettings
 from trailcast.ingest.formats.commerce import PAGE_URLS, SCREEN_NAMES, commerce_fields
-from trailcast.ingest.formats.format import Format, Place, at, picked
+from trailcast.ingest.formats.format import Format, Place, at, own_fields, picked
 from trailcast.schemas.events import context_column
 
 _MARKERS = ("distinct_id", "properties.distinct_id", "properties.$device_id", "properties.$user_id")
@@ -27,8 +27,8 @@ def posthog(settings: InputSettings) -> Format:
         context_column("country"): _properties("$geoip_country_code", "mp_country_code"),
         context_column("device"): picked("properties.$device_type", lambda name: str(name).lower()),
     }
-    for name in settings.contexts:
-        fields.setdefault(context_column(name), _properties(name))
+    for column, name in own_fields(settings).items():
+        fields.setdefault(column, _properties(name))
     return Format(fields, _MARKERS, free_form=True)
 
 

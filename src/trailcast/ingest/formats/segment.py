@@ -6,7 +6,7 @@ from typing import Any
 from trailcast.config.input import InputSettings
 from trailcast.ingest.codecs.lenient_json import unpacked
 from trailcast.ingest.formats.commerce import commerce_fields
-from trailcast.ingest.formats.format import Format, at, dig, listed, picked
+from trailcast.ingest.formats.format import Format, at, dig, listed, own_fields, picked
 from trailcast.schemas.events import context_column
 
 
@@ -36,8 +36,8 @@ def segment(settings: InputSettings) -> Format:
     }
     for name in ("gender", "age", "marriage", "education", "income"):
         fields[name] = at(f"context.traits.{name}", f"traits.{name}")
-    for name in settings.contexts:
-        fields.setdefault(context_column(name), at(f"properties.{name}", f"context.traits.{name}"))
+    for column, name in own_fields(settings).items():
+        fields.setdefault(column, at(f"properties.{name}", f"context.traits.{name}"))
     return Format(fields, ("messageId", "anonymousId", "userId"), free_form=True, has_batches=True)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from trailcast.config.input import InputSettings
 from trailcast.ingest.formats.commerce import ids_of
-from trailcast.ingest.formats.format import ANY_VERSION, Format, LineFormat, Place, at, dig, listed, picked
+from trailcast.ingest.formats.format import ANY_VERSION, Format, LineFormat, Place, at, dig, listed, own_fields, picked
 from trailcast.schemas.events import context_column
 
 _TSV_HEADER = """
@@ -64,8 +64,8 @@ def snowplow(settings: InputSettings) -> Format:
         "region": at("geo_region"),
         context_column("country"): at("geo_country"),
     }
-    for name in settings.contexts:
-        fields.setdefault(context_column(name), at(name))
+    for column, name in own_fields(settings).items():
+        fields.setdefault(column, at(name))
     return Format(fields, ("collector_tstamp", "derived_tstamp"), free_form=True)
 
 

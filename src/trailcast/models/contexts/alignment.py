@@ -22,7 +22,6 @@ def align_contexts(aligners: Aligners, trail: Record, session: Key, explicit: Ke
     """Call after each step. An explicit category holds until an event names another."""
     trail.contexts[COMMUNITY] = communities.align(aligners.members, trail.contexts[COMMUNITY], trail.history[0])
     trail.contexts[CLUSTER] = clusters.align(aligners.clusters, trail)
-    clusters.sample_session(aligners.clusters, trail, session)
     trail.contexts[RANDOM] = aligners.random_categories[(combine(session, RANDOM) >> 8) % len(RANDOM_CATEGORIES)]
     for index, category in enumerate(explicit):
         if category != 0:

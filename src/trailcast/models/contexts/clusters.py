@@ -10,17 +10,18 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trailcast.kernels.arrays import Arrays, Floats, Ints, Key, Keys, Record, Records
+from trailcast.kernels.arrays import Arrays, Flags, Floats, Ints, Key, Keys, Record, Records
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.hash_table import HashTable, claim, find
 from trailcast.kernels.keys import combine, keys_of
-from trailcast.models.component import Component, Job
+from trailcast.models.clicks import Clicks
+from trailcast.models.component import Batch, Component, Job
 from trailcast.models.contexts.agglomeration import START, fit, log_shares
 from trailcast.models.site import Site
 from trailcast.models.trail import HISTORY, MAX_CLUSTERS
 
 _LIKELIHOOD = np.dtype([("key", "i8"), ("logs", "f4", MAX_CLUSTERS)])
-_SAMPLED = np.dtype([("length", "i8"), ("actions", "i8", HISTORY)])
+_SAMPLED = np.dtype([("shard", "i8"), ("visitor", "i8"), ("length", "i8"), ("actions", "i8", HISTORY)])
 """One session of the sample, with its actions oldest first."""
 _SAMPLE_SIZE = 512
 """The slots for recent sessions, a power of two. More reach further back, and so reflect a change later."""
@@ -36,8 +37,6 @@ class ClusterAligner(NamedTuple):
     log_shares: Floats
     categories: Keys
     """The key of each cluster's label; all 0 before the first fit."""
-    sample: Records
-    """Recent sessions, for the next fit."""
 
 
 @inner
@@ -52,19 +51,6 @@ def align(aligner: ClusterAligner, trail: Record) -> Key:
         if score > best_score:
             best, best_score = cluster, score
     return aligner.categories[best]
-
-
-@inner
-def sample_session(aligner: ClusterAligner, trail: Record, session: Key) -> None:
-    """Copy the session so far to its slot in the sample, replacing what was there.
-
-    Session 0 is not real, and is skipped.
-    """
-    if session != 0 and 1 < trail.length <= HISTORY:
-        sampled = aligner.sample[(session >> 8) & (_SAMPLE_SIZE - 1)]
-        sampled.length = trail.length
-        for step in range(trail.length):
-            sampled.actions[step] = trail.history[trail.length - 1 - step]
 
 
 class Clusters(Component):
@@ -87,6 +73,9 @@ class Clusters(Component):
         logs, shares = np.zeros((0, MAX_CLUSTERS), np.float32), np.zeros(MAX_CLUSTERS, np.float32)
         self.adopt({"transitions": np.zeros((0, 2), np.int64), "logs": logs, "shares": shares})
 
+    def step(self, batch: Batch, users: Records) -> None:
+        _sample_sessions(self._sample, batch.clicks, batch.steps.after, batch.steps.moved)
+
     def refit(self) -> Job | None:
         """Refit at growing intervals, because each fit moves some sessions away from the counts that suit them."""
         events, fitted_at = self.site.events, int(self.fitted.get("events", 0))
@@ -102,8 +91,14 @@ class Clusters(Component):
         table.reserve(2 * len(fitted["logs"]))
         _enter(table.slots, table.used, np.array(fitted["transitions"]), np.array(fitted["logs"]))
         categories = keys_of(self.labels) * (fitted["shares"] > 0)
-        self.aligner = ClusterAligner(table.slots, log_shares(fitted["shares"]), categories, self._sample)
+        self.aligner = ClusterAligner(table.slots, log_shares(fitted["shares"]), categories)
         self.site.names.intern(keys_of(self.labels), self.labels, keep=True)
+
+    def forget_visitors(self, shard: int, visitors: Keys) -> None:
+        self._sample[np.isin(self._sample["visitor"], visitors)] = 0
+
+    def drop_shard(self, shard: int) -> None:
+        self._sample[self._sample["shard"] == shard] = 0
 
     def warm_up(self) -> None:
         fit([[1, action] for action in range(2, 2 + 2 * MAX_CLUSTERS)], self.fitted)
@@ -112,6 +107,17 @@ class Clusters(Component):
 def _fit_at(events: int, sessions: list[Keys], previous: Arrays) -> Arrays:
     """Fit the clusters and record the event count, so that a restart does not change when the next fit is due."""
     return fit(sessions, previous) | {"events": np.array(events)}
+
+
+@compiled
+def _sample_sessions(sample: Records, clicks: Clicks, trails: Records, moved: Flags) -> None:
+    """Copy each session so far to its slot in the sample, and leave nothing of the one that was there."""
+    for event in range(len(trails)):
+        trail, sampled = trails[event], sample[(clicks.session[event] >> 8) & (_SAMPLE_SIZE - 1)]
+        if moved[event] and 1 < trail.length <= HISTORY:
+            for step in range(max(trail.length, sampled.length)):
+                sampled.actions[step] = trail.history[trail.length - 1 - step] if step < trail.length else 0
+            sampled.shard, sampled.visitor, sampled.length = clicks.shard[event], clicks.visitor[event], trail.length
 
 
 @compiled

@@ -16,7 +16,7 @@ _OTHER_FIELDS = (
 
 
 def advice_on(fields: Sequence[str], columns: Sequence[str], is_table: bool) -> str:
-    names = [field.removeprefix("context:") for field in fields]
+    names = [field.removeprefix("context:").removeprefix("number:") for field in fields]
     lacks, hint = f"gives no {' and no '.join(names)}.", f" {_OTHER_FIELDS}" * ("action" in names)
     if is_table and len(columns) == 1 and not _is_header(columns):
         return f"{lacks} It is no known log, and no commas, tabs, semicolons or bars divide its lines into columns."

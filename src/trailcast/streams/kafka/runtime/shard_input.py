@@ -71,7 +71,8 @@ class ShardInput:
     ) -> None:
         self._deployment, self._settings, self._shard = deployment, deployment.settings, shard
         self.checkpoint, self._reader, self._writer = checkpoint, reader, writer
-        self.schema = pa.schema([*event_schema(self._settings.input.all_contexts), ARRIVED, *handovers.FIELDS])
+        columns = event_schema(self._settings.input.all_contexts, self._settings.input.numbers)
+        self.schema = pa.schema([*columns, ARRIVED, *handovers.FIELDS])
         self._inbox = TopicPartition(KafkaNames(self._settings.kafka.prefix).inbox, shard)
         self._all_sources: dict[TopicPartition, str] = {}
         self._own_sources: dict[TopicPartition, Progress] = {}

@@ -1,20 +1,22 @@
-"""The features of the intent regressions: pairs of facts about a session, hashed into a fixed number of buckets."""
+"""The categorical features of intent: pairs of facts about a session, hashed into a fixed number of buckets."""
 
 import numpy as np
 
-from trailcast.kernels.arrays import Record, Records
+from trailcast.config.input import MAX_NUMBERS
+from trailcast.kernels.arrays import Key, Keys, Record, Records
 from trailcast.kernels.compiling import inner
 from trailcast.kernels.keys import combine
 from trailcast.kernels.lanes import occurrences
 from trailcast.models.trail import COMMUNITY, FIRST_EXPLICIT, MAX_CONTEXTS
 
-FEATURES = 12
+FEATURES = 13
+MAX_FEATURES = FEATURES + MAX_NUMBERS
 BUCKETS = 2**16
 """More buckets would make fewer features share a weight, and take more room in each checkpoint."""
 
 
 @inner
-def hash_features(trail: Record, behaviour: int, buckets: Records) -> None:
+def hash_features(trail: Record, behaviour: int, profile: Record, number_keys: Keys, buckets: Records) -> None:
     """Write each feature's bucket to `buckets`.
 
     A feature's index is part of its hash, so add new ones at the end to keep the stored weights valid.
@@ -40,6 +42,20 @@ def hash_features(trail: Record, behaviour: int, buckets: Records) -> None:
         (pause, 0),
         (repeats, np.int64(action == previous)),
         (previous, 0),
+        (action * (profile.cart_size > 0), np.int64(profile.cart_added > 0)),
     )
     for feature in range(FEATURES):
-        buckets[feature] = (combine(combine(pairs[feature][0], feature), pairs[feature][1]) >> 8) % BUCKETS
+        buckets[feature] = _bucket(combine(pairs[feature][0], feature), pairs[feature][1])
+    for index, key in enumerate(number_keys):
+        buckets[FEATURES + index] = _bucket(key, _band(profile.numbers[index]) * (profile.has_numbers >> index & 1))
+
+
+@inner
+def _band(number: float) -> int:
+    """Number the half-octaves on either side of 0, so that an effect need not be smooth. No band is 0."""
+    return 1 if number == 0 else int(np.sign(number) * (1000 + np.floor(2 * np.log2(abs(number)))))
+
+
+@inner
+def _bucket(first: Key, second: Key) -> int:
+    return int((combine(first, second) >> 8) % BUCKETS)
