@@ -5,7 +5,7 @@ import pytest
 
 from trailcast.kernels.compiling import compiled
 from trailcast.kernels.hash_table import aligned_zeros
-from trailcast.models.drift import segments
+from trailcast.models.drift import network as drift_network
 from trailcast.models.drift.features import FEATURES as DRIFT_FEATURES
 from trailcast.models.drift.history import SEGMENTS
 from trailcast.models.ranking.features import FEATURES, Feature, Features
@@ -56,20 +56,20 @@ def test_the_rankers_step_follows_its_gradient(chosen, taken):
 
 def test_the_drift_networks_gradient():
     random = np.random.default_rng(0)
-    network = random.normal(0, 0.2, segments.first_network().shape).astype(np.float32)
+    network = random.normal(0, 0.2, drift_network.first_network(0).shape).astype(np.float32)
     examples = aligned_zeros((4, DRIFT_FEATURES, SEGMENTS), np.float32)
     examples[:] = random.normal(0, 0.5, examples.shape)
-    lengths, odds = np.array([SEGMENTS, 9, 20, 6]), np.array([1e20, 0.02, 0.3, 1e20], np.float32)
+    lengths, odds = np.array([SEGMENTS, 14, 20, 12]), np.array([1e20, 0.02, 0.3, 1e20], np.float32)
     work, gradient = aligned_zeros((network.size + len(network), SEGMENTS), np.float32), np.zeros_like(network)
     units, sums = work[: len(network)], work[len(network) :]
-    segments._differentiate(network, examples, lengths, odds, np.arange(4), units, sums, gradient)
+    drift_network._differentiate(network, examples, lengths, odds, np.arange(4), units, sums, gradient)
     exact = network.astype(float)
 
     def loss():
         activations = exact[:, :-1] @ examples
         terms = activations[:, -1] + exact[:-1, -1] @ np.maximum(activations[:, :-1], 0)
         running, steps = terms.cumsum(axis=1), np.arange(SEGMENTS)
-        judged = (steps < lengths[:, None]) & (steps >= segments._UNJUDGED_STEPS)
+        judged = (steps < lengths[:, None]) & (steps >= drift_network._UNJUDGED_STEPS)
         return ((np.logaddexp(0, running) - np.logaddexp(0, running + np.log(odds[:, None]))) * judged).sum()
 
     expected = slopes(loss, exact)

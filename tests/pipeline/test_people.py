@@ -71,10 +71,10 @@ def test_interests_history_and_the_cart_follow_a_person(tmp_path, first_device):
     with Trailcast(tmp_path) as site:
         site.learn(on(first_device, "ann", ["tea"] * 30, topic="tea", item="pot", behaviour="cart"))
     with Trailcast(tmp_path) as site:
-        (answer,) = site.learn(on("laptop", "ann", ["home"], DAY, topic="home")).predictions
+        (answer,) = site.learn(on("laptop", "ann", ["home"], DAY, topic="offers")).predictions
         ann = site.visitor("ann")
-        site.learn(on("laptop", "bob", ["home"], 2 * DAY, topic="home"))
-        assert [each["topic"] for each in site.visitor("bob")["interests"]] == ["home"]
+        site.learn(on("laptop", "bob", ["home"], 2 * DAY, topic="offers"))
+        assert [each["topic"] for each in site.visitor("bob")["interests"]] == ["offers"]
     assert (ann["path"], ann["interests"][0]["topic"], answer["cart_items"]) == (["home"], "tea", 1)
 
 

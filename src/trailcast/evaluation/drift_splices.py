@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from trailcast.kernels.arrays import Flags, Ints
+from trailcast.models.drift import content
 from trailcast.schemas.events import Events
 
 # Watching more events gives a detector longer to notice a change, but fewer visitors have enough history.
@@ -62,11 +64,20 @@ def splice(events: Events, min_steps: int, seed: int) -> SplicedLog | None:
     return SplicedLog(changed, (np.cumsum(kept) - 1)[watched], spliced)
 
 
+def _shows_interest(events: Events) -> Flags:
+    """Flag the events that have what the site's interests are made of. The detectors pass over the others."""
+    has_topic = pc.not_equal(events["topic"], events["action"]).to_numpy(zero_copy_only=False)
+    has_item = events["item"].is_valid().to_numpy(zero_copy_only=False)
+    kind = content.kind_of(len(events), int((has_topic | has_item).sum()), int(has_topic.sum()), content.UNKNOWN)
+    flags: dict[int, Flags] = {content.TOPICS: has_topic, content.ITEMS: has_item}
+    return flags.get(kind, np.ones(len(events), np.bool_))
+
+
 def _long_histories(events: Events, min_steps: int) -> list[tuple[Ints, int]]:
     """List the visitors who have enough events, in order of their first. Each entry holds the visitor's rows, and
     how many of those it takes to make `min_steps` steps."""
     visitors = events["visitor"].dictionary_encode().indices.to_numpy()
-    is_step = events["navigation"].to_numpy(zero_copy_only=False)
+    is_step = events["navigation"].to_numpy(zero_copy_only=False) & _shows_interest(events)
     long = np.flatnonzero(np.bincount(visitors)[visitors] >= min_steps + WATCHED_EVENTS)
     long = long[np.argsort(visitors[long], kind="stable")]
     histories = [

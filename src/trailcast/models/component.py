@@ -29,6 +29,16 @@ class Alert(NamedTuple):
     score: float
     before: InterestWeights
     after: InterestWeights
+    since: int
+    """The time of the change's first step."""
+    items: list[tuple[int, int]]
+    """The topic and the item of each step since, newest first."""
+    bought: set[int]
+    """Those of the topics in `after` that the visitor has bought in."""
+
+    @property
+    def shows_a_change(self) -> bool:
+        return bool(self.before and self.after) and self.before[0][0] != self.after[0][0]
 
 
 class TopK(NamedTuple):

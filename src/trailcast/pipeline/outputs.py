@@ -1,7 +1,7 @@
 """The outputs of one step: predictions, alerts and each event's disposition."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -20,6 +20,9 @@ from trailcast.schemas.events import Events
 from trailcast.schemas.outputs import DriftAlert, Interest, to_json
 from trailcast.sessions.batches import DROPS, LATE, Arrivals, Placed
 from trailcast.state.open_sessions import EndedSessions
+
+_NAMED = 5
+"""The topics that an alert names on each side of a change, and its items. More include fainter interests."""
 
 
 class AlertRecord(NamedTuple):
@@ -92,7 +95,7 @@ def outputs_of(events: Events, arrivals: Arrivals, placed: Placed, batch: Batch,
         ),
         arrays=arrays,
         scores=batch.scores,
-        alerts=[_write_alert(alert, events, int(placed.row[alert.row]), model) for alert in batch.alerts],
+        alerts=list(_write_alerts(batch.alerts, events, placed.row, model)),
         dispositions=placed.dispositions,
     )
 
@@ -104,14 +107,41 @@ def _as_text(names: tuple[str, ...]) -> Text:
 
 def named_interests(weights: Sequence[tuple[int, float]], model: Model) -> list[Interest]:
     """Name the weighted topics, leaving out private ones: a topic may be a URL that only a similar user has visited."""
-    keys = np.array([topic for topic, _ in weights], np.int64)
-    topics = model.site.names.decode(
-        keys * ~model.site.names.are_private(keys, model.settings.model.min_visitors)
-    ).to_pylist()
-    return [Interest(topic, round(weight, 4)) for topic, (_, weight) in zip(topics, weights, strict=True) if topic]
+    names = _public_names((topic for topic, _ in weights), model)
+    return _interests(weights, names)
 
 
-def _write_alert(alert: Alert, events: Events, row: int, model: Model) -> AlertRecord:
+def _public_names(keys: Iterable[int], model: Model) -> dict[int, str]:
+    """Return the text of each topic or item that has one, and that may be shown to others."""
+    known = np.fromiter(keys, np.int64)
+    public = known[~model.site.names.are_private(known, model.settings.model.min_visitors)]
+    texts = model.site.item_texts(public).to_pylist()
+    return {key: text for key, text in zip(public.tolist(), texts, strict=True) if text}
+
+
+def _interests(weights: Sequence[tuple[int, float]], names: dict[int, str]) -> list[Interest]:
+    return [Interest(names[topic], round(weight, 4)) for topic, weight in weights if topic in names]
+
+
+def _write_alerts(alerts: list[Alert], events: Events, rows: Ints, model: Model) -> Iterator[AlertRecord]:
+    """Write the alerts that still show a change once all that is private has been left out."""
+    for alert in alerts:
+        keys = [topic for topic, _ in alert.before + alert.after] + [item for _, item in alert.items]
+        names = _public_names(keys, model)
+        before, after = ([pair for pair in side if pair[0] in names][:_NAMED] for side in (alert.before, alert.after))
+        if (public := alert._replace(before=before, after=after)).shows_a_change:
+            yield _write_alert(public, events, int(rows[alert.row]), names)
+
+
+def _items_shown(alert: Alert, names: dict[int, str]) -> list[str]:
+    """List the items of the topics that have gained weight, by the order of `after` and then newest first."""
+    before = dict(alert.before)
+    risen = [topic for topic, weight in alert.after if weight > before.get(topic, 0)]
+    items = (item for new in risen for topic, item in alert.items if topic == new and item in names)
+    return [names[item] for item in dict.fromkeys(items)][:_NAMED]
+
+
+def _write_alert(alert: Alert, events: Events, row: int, names: dict[int, str]) -> AlertRecord:
     user, anonymous_id, event_id, timestamp = (
         events[name][row].as_py() for name in ("user_id", "anonymous_id", "event_id", "timestamp")
     )
@@ -121,7 +151,10 @@ def _write_alert(alert: Alert, events: Events, row: int, model: Model) -> AlertR
         event_id=event_id,
         timestamp=timestamp,
         score=round(alert.score, 4),
-        before=named_interests(alert.before, model),
-        after=named_interests(alert.after, model),
+        before=_interests(alert.before, names),
+        after=_interests(alert.after, names),
+        since=min(alert.since, timestamp),
+        items=_items_shown(alert, names),
+        bought=alert.after[0][0] in alert.bought,
     )
     return AlertRecord(row, record.user_id.encode(), to_json(record))

@@ -56,6 +56,9 @@ class DriftAlert(Struct, kw_only=True):
     score: float
     before: list[Interest]
     after: list[Interest]
+    since: Annotated[int, Meta(description="When the change began, in milliseconds since 1970")]
+    items: Annotated[list[str], Meta(description="Items viewed since then in the new topics")]
+    bought: Annotated[bool, Meta(description="Whether the user has bought in the first topic of `after`")]
     version: int = VERSION
 
 

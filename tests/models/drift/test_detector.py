@@ -127,11 +127,18 @@ def test_the_threshold_does_not_take_clear_changes_for_false_alerts():
         threshold.adopt(calibration, 1, caught)
         calibration.allowed, calibration.events = 100, -1
         calibration.crossings = 100 * np.exp(4 - threshold.LEVELS) + changes * caught
-        threshold.observe(calibration[0], new_users().view(np.recarray)[0])
+        threshold.observe(calibration[0], new_users().view(np.recarray)[0], counts=True)
         return calibration.threshold[0]
 
     assert 3.5 < calibrated(0) <= 4
     assert calibrated(500) == calibrated(0)
+
+
+def test_the_threshold_stays_up_while_all_visitors_are_new():
+    model = detector()
+    _, alerts = run(model, new_users(200), crowd(200, 28), refits=[5000])
+    assert model.checkpoint()["calibration"]["threshold"] >= 1
+    assert len(alerts) <= 1
 
 
 def hellinger(topics):

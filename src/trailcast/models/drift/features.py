@@ -10,7 +10,7 @@ import numpy as np
 
 from trailcast.kernels.arrays import Floats, Record, Records
 from trailcast.kernels.compiling import inner
-from trailcast.kernels.lanes import Lanes, exceeds, maximum, store, total
+from trailcast.kernels.lanes import Lanes, exceeds, maximum, sqrt, store, total
 from trailcast.kernels.maths import log
 from trailcast.models.drift import background, history, steps, sums, two_hsmms
 from trailcast.models.drift.history import SEGMENTS, fill, load
@@ -31,6 +31,8 @@ class DriftFeature(IntEnum):
     NEW_RECENCY = auto()
     NEW_RESTLESS = auto()
     NEW_UNSEEN = auto()
+    NEW_STAYING = auto()
+    NEW_DISCOVERY = auto()
     OLD_INTEREST = auto()
     OLD_ARRIVALS = auto()
     OLD_HABIT = auto()
@@ -38,6 +40,8 @@ class DriftFeature(IntEnum):
     OLD_RECENCY = auto()
     OLD_RESTLESS = auto()
     OLD_UNSEEN = auto()
+    OLD_STAYING = auto()
+    OLD_DISCOVERY = auto()
     CONSTANT = auto()
     HSMM_DEVIATION = auto()
     NEW_LENGTH = auto()
@@ -58,6 +62,13 @@ class DriftFeature(IntEnum):
     ATTENTION_ON_UNSEEN = auto()
     LAST_UNSEEN = auto()
     PACE = auto()
+    STICKINESS = auto()
+    LAST_STICKINESS = auto()
+    REACH = auto()
+    LOYALTY = auto()
+    OLD_LOYALTY = auto()
+    OLD_SHARE_OF_LAST = auto()
+    BEFORE_CUT = auto()
 
 
 FEATURES = len(DriftFeature)
@@ -74,12 +85,15 @@ _HSMM_LAG = 12
 def gather(user: Record, step: steps.Step, topics: TopicModel, sets: Records, tallies: Sums, features: Floats) -> int:
     """Fill in a new step's features, except the HSMMs' deviation, and return the symbol that the HSMMs observe."""
     tag, last = steps.tag(step), steps.tag(user.steps[0])
-    row = row_of(topics, tag)
-    popularity, succession = topics.popularity[row], chance_after(topics, row_of(topics, last), row)
+    row, last_row = row_of(topics, tag), row_of(topics, last)
+    popularity, succession = topics.popularity[row], chance_after(topics, last_row, row)
     kinship = load_themes(topics.theme_shares, row) * load_themes(topics.rarity, 0)
     sums.add_up(user, tag, topics, kinship, tallies)
     for side in range(2):
         _foresight(tallies, side, popularity, succession, features)
+        _temperament(tallies, side, _stickiness(topics, last_row), tag == last, features)
+    _kind_of_topic(topics, row, last_row, tag == last, features)
+    _old_interests(tallies, features)
     _place_in_path(user, popularity, succession, features)
     _timing(user, step, tallies, features)
     store(features, DriftFeature.REPEATS, fill(tag == last))
@@ -116,6 +130,49 @@ def _foresight(tallies: Sums, old: int, popularity: float, succession: float, fe
         features, DriftFeature.NEW_RESTLESS + first, (moves + 1.0) / (_part(tallies, sums.STEPS, old) + 2.0) * 2.0 - 1.0
     )
     store(features, DriftFeature.NEW_UNSEEN + first, exceeds(0.25, on_topic))
+
+
+@inner
+def _temperament(tallies: Sums, old: int, stickiness: float, repeats: bool, features: Floats) -> None:
+    """Fill in how well one side foretells that this step stays on the last topic or not, and finds a new one or not."""
+    first = old * _SIDE
+    stays = (_part(tallies, sums.LAST_TO_LAST, old) + 4.0 * stickiness) / (_part(tallies, sums.FROM_LAST, old) + 4.0)
+    staying = stays * (1 / stickiness) if repeats else (1.0 - stays) * (1 / (1 - stickiness))
+    discovers = (_part(tallies, sums.DISCOVERIES, old) + 1.0) / (_part(tallies, sums.MOVES, old) + 2.0)
+    unseen = load(features, DriftFeature.NEW_UNSEEN + first)
+    discovery = unseen * discovers + (1.0 - unseen) * (1.0 - discovers)
+    store(features, DriftFeature.NEW_STAYING + first, log(staying) * 2.0)
+    store(features, DriftFeature.NEW_DISCOVERY + first, fill(0.0) if repeats else log(discovery))
+
+
+@inner
+def _kind_of_topic(topics: TopicModel, row: int, last_row: int, repeats: bool, features: Floats) -> None:
+    """Fill in how the site's visitors treat this topic and the last: a front page is left sooner than a forum."""
+    store(features, DriftFeature.STICKINESS, _logit(_stickiness(topics, row)) * 0.5)
+    store(features, DriftFeature.LAST_STICKINESS, _logit(_stickiness(topics, last_row)) * (repeats - 0.5))
+    store(features, DriftFeature.REACH, log(fill(topics.reach[row])) * 0.3 + 0.7)
+    store(features, DriftFeature.LOYALTY, _logit(topics.loyalty[row]) * 0.5)
+
+
+@inner
+def _old_interests(tallies: Sums, features: Floats) -> None:
+    """Fill in how far the old topics are ones that people keep to, and whether this one came just before the cut."""
+    each = 1.0 / (old_part(tallies, sums.STEPS) + 1.0)
+    before_cut = old_part(tallies, sums.FADED) / load(sums.FADED_WEIGHTS, 0)
+    store(features, DriftFeature.OLD_LOYALTY, old_part(tallies, sums.LOYALTY) * each * 4.0 - 2.0)
+    store(features, DriftFeature.OLD_SHARE_OF_LAST, sqrt(old_part(tallies, sums.FROM_LAST) * each))
+    store(features, DriftFeature.BEFORE_CUT, sqrt(before_cut) * 0.5)
+
+
+@inner
+def _stickiness(topics: TopicModel, row: int) -> float:
+    """Return the chance that a step on a topic is followed by another."""
+    return min(max(chance_after(topics, row, row), 0.05), 0.95)
+
+
+@inner
+def _logit(chance: float) -> Lanes:
+    return log(fill(chance / (1 - chance)))
 
 
 @inner

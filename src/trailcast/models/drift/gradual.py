@@ -37,11 +37,11 @@ class Overlap(IntEnum):
 OVERLAPS = len(Overlap)
 _RIDGE = 0.02
 """The penalty on the weights. More keeps a fit to few histories stable, and makes its odds less decisive."""
-_FEWEST_HISTORIES = 8
-"""The long histories that a fit needs. Fewer replace the fixed weights sooner, and with noisier ones."""
+_FEWEST_HISTORIES = 3
+"""The long histories that each half needs. Fewer replace the fixed weights sooner, and with noisier ones."""
 # The weight of `SIGNIFICANCE` while there are too few long histories to fit it. It is high before the first refit, and
 # lower after it, when the score for sudden changes has been trained. More finds more changes, true and false.
-_BOLD, _CAUTIOUS = 100, 30
+_BOLD, _CAUTIOUS = 100, 10
 _PRIOR = -1.0
 """The prior log-odds of a gradual change. Higher spends more of the alerts on those, and fewer on sudden ones."""
 # A swapped history keeps up to this share of its own overlap, so that the examples include partial changes. More
@@ -71,14 +71,21 @@ def weigh(user: Record, topics: TopicModel, weights: Floats, overlaps: Floats) -
     return odds
 
 
-def refit(histories: Records, topics: TopicModel, random: np.random.Generator) -> Floats:
-    histories = histories[histories["length"] >= MIN_STEPS]
-    if len(histories) < _FEWEST_HISTORIES:
+def refit(halves: list[Records], held_out: list[TopicModel], random: np.random.Generator) -> Floats:
+    """Fit the weights to the long histories of each half of the sample, as the other half's topic model sees them."""
+    long = [half[half["length"] >= MIN_STEPS] for half in halves]
+    if min(map(len, long)) < _FEWEST_HISTORIES:
         return first_weights(_CAUTIOUS)
-    overlaps = np.zeros((len(histories), 2, OVERLAPS), np.float32)
-    _measure_pairs(histories, random.permutation(len(histories)), topics, overlaps)
-    overlaps[:, 1] += random.uniform(0, _MOST_KEPT, (len(histories), 1)) * (overlaps[:, 0] - overlaps[:, 1])
-    return _regress(overlaps.reshape(-1, OVERLAPS).astype(np.float64), np.tile([0, 1], len(histories)))
+    overlaps = np.concatenate([_examples(*pair, random) for pair in zip(long, held_out, strict=True)])
+    overlaps[:, 1] += random.uniform(0, _MOST_KEPT, (len(overlaps), 1)) * (overlaps[:, 0] - overlaps[:, 1])
+    return _regress(overlaps.reshape(-1, OVERLAPS).astype(np.float64), np.tile([0, 1], len(overlaps)))
+
+
+def _examples(histories: Records, topics: TopicModel, random: np.random.Generator) -> Floats:
+    """Return each history's overlaps with its own distant past, and with another's."""
+    overlaps, count = np.zeros((len(histories), 2, OVERLAPS), np.float32), len(histories)
+    _measure_pairs(histories, (np.arange(count) + random.integers(1, count, count)) % count, topics, overlaps)
+    return overlaps
 
 
 def _regress(inputs: Floats, labels: Ints) -> Floats:

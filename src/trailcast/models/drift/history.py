@@ -21,6 +21,8 @@ REACH = 2 * SEGMENTS
 PATH = 16
 LASTING = 12
 """How many lasting interests are kept. More describe a broad reader better, and enlarge every visitor's state."""
+PURCHASES = 6
+"""How many topics of purchases are kept. More recall older purchases, and enlarge every visitor's state."""
 _LASTING_KEEP = 0.999
 """The share of a lasting interest that survives a step. More is steadier, and keeps a dropped interest longer."""
 _SETTLED_SCORE = -8.0
@@ -59,6 +61,19 @@ USER = np.dtype(
         ("gradual_odds", np.float32),
         # The log-likelihood ratio for a new segment of each length.
         ("segments", np.float32, SEGMENTS),
+        # For the scored steps: the latest one's time, the milliseconds before each, and the path's items.
+        ("time", np.int64),
+        ("gaps", np.uint32, SEGMENTS),
+        ("viewed", np.int64, PATH),
+        # The tags of the topics bought in, and a bit for each step of the path whose item is in the cart.
+        ("purchases", np.uint32, PURCHASES),
+        ("in_cart", np.uint16),
+        # What the interests are made of; see `content`.
+        ("kind", np.uint8),
+        # 0, or 1 more than the class of the next step's pause, if an event that is no step has fixed that.
+        ("pause", np.uint8),
+        # The steps until a change that could not be put into words is looked at again.
+        ("postponed", np.uint8),
     ],
     align=True,
 )
@@ -74,6 +89,12 @@ def remember(user: Record, step: steps.Step, topic: Key) -> None:
     push(user.steps, step)
     push(user.path, topic)
     user.length = min(user.length + 1, 2**30)
+
+
+@inner
+def correct(user: Record, topic: Key) -> None:
+    """Give the latest step another topic."""
+    user.path[0], user.steps[0] = topic, steps.with_topic(np.int64(user.steps[0]), topic)
 
 
 @inner

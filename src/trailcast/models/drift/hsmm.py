@@ -59,7 +59,9 @@ def fit(start: Records, sequences: NDArray[np.int8], rounds: int) -> Records:
 
 def log_likelihoods(model: Records, sequences: NDArray[np.int8]) -> Floats:
     """The log-probability of each symbol given those before it; 0 after a sequence's end."""
-    return np.log(_expect(model, sequences)[1])
+    chances = np.ones(sequences.shape, np.float32)
+    _forward(model, sequences, np.zeros((len(sequences), STATES, DURATIONS), np.float32), chances)
+    return np.log(chances)
 
 
 @inner
@@ -87,6 +89,14 @@ def _expect(model: Records, sequences: NDArray[np.int8]) -> tuple[Records, Float
     trellis = np.zeros((sequences.shape[1] + 1, STATES, DURATIONS), np.float32)
     _forward_backward(model, sequences, trellis, np.zeros((2, STATES, DURATIONS), np.float32), counts, probabilities)
     return counts, probabilities
+
+
+@compiled
+def _forward(model: Records, sequences: NDArray[np.int8], forward: Floats, chances: Floats) -> None:
+    for time in range(sequences.shape[1]):
+        for row in range(len(sequences)):
+            if sequences[row, time] != END:
+                chances[row, time] = advance(model[0], forward[row], sequences[row, time])
 
 
 @compiled

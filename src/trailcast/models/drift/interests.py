@@ -15,8 +15,6 @@ from trailcast.models.drift import steps
 from trailcast.models.drift.background import background_weights
 from trailcast.models.drift.history import PATH
 
-_NAMED = 5
-"""The topics that an alert names on each side of a change. More say more, and include fainter interests."""
 _PATH_KEEP = 0.85
 """A step's weight in W_L, relative to the next. Less follows the latest steps more closely, and is noisier."""
 
@@ -30,14 +28,13 @@ class Interests:
         """Return the weights of `age` steps ago, heaviest first, or none if the path does not reach so far."""
         if age > min(user["length"] - 1, PATH) and age > 0:
             return []
-        path = _path(user)[age:]
-        return self._combine(background_weights(sets, user), _lasting(user) + path, path)
+        return self._combine(background_weights(sets, user), attention_by_topic(user, age), _path(user)[age:])
 
     def around_change(self, user: Record, sets: Records, age: int) -> tuple[InterestWeights, InterestWeights]:
-        """The main interests before a change that is `age` steps old, and those since."""
+        """Return the interests before a change that is `age` steps old, and those since."""
         path, background = _path(user), background_weights(sets, user)
-        before = self._combine(background, _lasting(user) + path[age:], path[age:])
-        return before[:_NAMED], self._combine(background, path[:age], path[:age])[:_NAMED]
+        before = self._combine(background, attention_by_topic(user, age), path[age:])
+        return before, self._combine(background, path[:age], path[:age])
 
     def _combine(
         self, background: InterestWeights, behaviour: InterestWeights, path: InterestWeights
@@ -64,10 +61,12 @@ def _path(user: Record) -> InterestWeights:
     return list(zip(user["path"][:length].tolist(), steps.attention(user["steps"][:length]).tolist(), strict=True))
 
 
-def _lasting(user: Record) -> InterestWeights:
-    """Return the lasting interests. Topic 0 holds the weight of all those that have no slot."""
-    weights = user["lasting_weights"].tolist()
-    return [
-        *zip(user["lasting_topics"].tolist(), weights, strict=True),
-        (0, float(user["lasting_total"]) - sum(weights)),
-    ]
+def attention_by_topic(user: Record, age: int = 0) -> InterestWeights:
+    """Return the attention of all but the last `age` steps. Topic 0 holds that of the topics which have no slot."""
+    later: defaultdict[int, float] = defaultdict(float)
+    for step in user["steps"][PATH:age].tolist():
+        later[steps.tag(step)] += steps.halves(step) / 2
+    slots = zip(user["lasting_topics"].tolist(), user["lasting_weights"].tolist(), strict=True)
+    lasting = [(topic, max(weight - later.get(steps.tag_of(topic), 0), 0)) for topic, weight in slots]
+    others = float(user["lasting_total"]) - sum(later.values()) - sum(weight for _, weight in lasting)
+    return [*lasting, (0, max(others, 0)), *_path(user)[age:]]

@@ -12,7 +12,7 @@ from trailcast.kernels.compiling import inner
 from trailcast.kernels.keys import combine
 from trailcast.models.drift.history import HISTORY, REACH
 
-_SIZE = 4096
+_SIZE = 8192
 """The histories that the sample holds. More give a refit more to learn from, and take more memory and time."""
 _FEWEST_STEPS = 24
 """The steps that a history needs. Fewer fill the sample sooner, with histories that leave less room to splice."""
@@ -42,7 +42,9 @@ class HistorySample(NamedTuple):
         self.words[places], self.shards[places] = words_of(chosen)[:, :_WORDS], shard
 
     def forget(self, user: Record) -> None:
-        self.words[self.words.view(HISTORY).ravel()["lot"] == user["lot"]] = 0
+        """Drop every history with this visitor's lot. That may take a stranger's too, which does no harm."""
+        alike = np.flatnonzero(self.words.view(HISTORY).ravel()["lot"] == user["lot"])
+        self.words[alike[self.words[alike, 0] != 0]] = 0
 
     def drop_shard(self, shard: int) -> None:
         self.words[self.shards == shard] = 0

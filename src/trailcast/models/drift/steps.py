@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trailcast.kernels.arrays import Key
 from trailcast.kernels.compiling import inner
@@ -36,9 +37,18 @@ def time_on_page(pause: int) -> float:
     return 0.5 * min(max(pause - 4, 0), 2)
 
 
+def with_pauses_of(paths: NDArray[np.uint32], others: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """Give rows of steps, oldest first, the pauses of other rows, and the time on page that those pauses earn."""
+    earned = np.array([2 * time_on_page(each) for each in range(PAUSES)], np.int64)
+    paced = paths.astype(np.int64) & ~_PAUSE_BITS | others & _PAUSE_BITS
+    gain, own = earned[pause(others[:, 1:])] - earned[pause(paths[:, 1:])], halves(paced[:, :-1])
+    paced[:, :-1] += np.clip(own + gain, 1, _ATTENTION_BITS) - own
+    return paced.astype(np.uint32)
+
+
 @inner
-def with_pause_of(step: Step, other: Step) -> Step:
-    return step & ~_PAUSE_BITS | other & _PAUSE_BITS
+def with_topic(step: Step, topic: Key) -> Step:
+    return tag_of(topic) << 8 | step & 0xFF
 
 
 @inner

@@ -9,17 +9,20 @@ from trailcast.kernels.compiling import inner
 from trailcast.kernels.hash_table import aligned_zeros
 from trailcast.kernels.lanes import Lanes, equals, exceeds, maximum, store, sums_before, total
 from trailcast.models.drift import history, steps, tally
-from trailcast.models.drift.history import SEGMENTS, load
+from trailcast.models.drift.history import SEGMENTS, fill, load
 from trailcast.models.drift.topic_model import TopicModel, load_themes, row_of
 
 # What is summed. The topic is that of the step being scored, and the last is that of the step before it. A move is
-# a step whose topic differs from its predecessor's.
-_SUMS = 11
-STEPS, ATTENTION, ON_TOPIC, MOVES, TO_TOPIC, FROM_LAST, LAST_TO_TOPIC, LATELY, SESSIONS, PAUSES, AFFINITY = range(_SUMS)
+# a step whose topic differs from its predecessor's, and a discovery is a topic's first remembered step.
+STEPS, ATTENTION, ON_TOPIC, MOVES, TO_TOPIC, FROM_LAST, LAST_TO_TOPIC, LAST_TO_LAST = range(8)
+_SUMS = 15
+LATELY, FADED, SESSIONS, PAUSES, DISCOVERIES, AFFINITY, LOYALTY = range(8, _SUMS)
 _TAG, _TAG_BEFORE, _ATTENTION, _PAUSE = range(4)
 _HALVES = history.REACH // SEGMENTS
-# The weight of a step in `LATELY`, by its age. Faster fading stresses the very last steps, and is noisier.
-_LATELY_WEIGHTS = (0.2 * 0.8 ** np.arange(history.REACH)).astype(np.float32).reshape(_HALVES, SEGMENTS)
+_AGES = np.arange(history.REACH, dtype=np.float32).reshape(_HALVES, SEGMENTS)
+# The weight of a step in `LATELY` and in `FADED`, by its age. Faster fading stresses the last steps, and is noisier.
+_LATELY_WEIGHTS = 0.2 * 0.8**_AGES
+FADED_WEIGHTS = 0.93**_AGES
 
 
 class Sums(NamedTuple):
@@ -55,7 +58,9 @@ def add_up(user: Record, tag: int, topics: TopicModel, kinship: Lanes, sums: Sum
     for half in range(int(user.length > SEGMENTS), -1, -1):
         _unpack(user, half * SEGMENTS, sums.unpacked)
         _write_terms(sums, tag, steps.tag(user.steps[0]), half)
-        _weigh_by_affinity(user, half * SEGMENTS, topics, kinship, sums.latest)
+        if tag != steps.tag(user.steps[0]):  # they say nothing of a repeat
+            _find_discoveries(user, half, sums)
+        _weigh_by_topic(user, half * SEGMENTS, topics, kinship, sums.latest)
         for index in range(_SUMS):
             sums.whole[index] += total(load(sums.latest, index))
     for index in range(_SUMS):
@@ -91,6 +96,9 @@ def _write_terms(sums: Sums, tag: int, last: int, half: int) -> None:
     store(sums.latest, TO_TOPIC, same * moves)
     store(sums.latest, FROM_LAST, after_last)
     store(sums.latest, LAST_TO_TOPIC, same * after_last)
+    store(sums.latest, LAST_TO_LAST, after_last - after_last * moves)
+    store(sums.latest, FADED, same * load(FADED_WEIGHTS, half))
+    store(sums.latest, LOYALTY, present)
     store(sums.latest, LATELY, same * load(_LATELY_WEIGHTS, half))
     store(sums.latest, SESSIONS, present * equals(pauses, steps.NEW_SESSION))
     store(sums.latest, PAUSES, pauses)
@@ -98,7 +106,16 @@ def _write_terms(sums: Sums, tag: int, last: int, half: int) -> None:
 
 
 @inner
-def _weigh_by_affinity(user: Record, first: int, topics: TopicModel, kinship: Lanes, terms: Floats) -> None:
-    for lane in range(SEGMENTS):
+def _find_discoveries(user: Record, half: int, sums: Sums) -> None:
+    tags, oldest = load(sums.unpacked, _TAG), fill(0.0)
+    for age in range(half * SEGMENTS, history.held(user)):
+        oldest = maximum(oldest, equals(tags, np.int32(steps.tag(user.steps[np.uint64(age)]))) * age)
+    store(sums.latest, DISCOVERIES, load(sums.latest, STEPS) * equals(oldest, load(_AGES, half)))
+
+
+@inner
+def _weigh_by_topic(user: Record, first: int, topics: TopicModel, kinship: Lanes, terms: Floats) -> None:
+    for lane in range(min(history.held(user) - first, SEGMENTS)):
         row = row_of(topics, steps.tag(user.steps[np.uint64(first + lane)]))
         terms[AFFINITY, lane] *= total(kinship * load_themes(topics.theme_shares, row))
+        terms[LOYALTY, lane] *= topics.loyalty[row]

@@ -19,6 +19,10 @@ RELEASE = 4.0
 
 _FIRST_THRESHOLD = 3.0
 """The starting threshold, at one false alert in 400 events. Lower finds more early changes, and more false ones."""
+# While most scored visitors are too new for a change to reach the horizon, scores are low whatever happens. The
+# threshold then falls no more than this below its start, or it would flood them with alerts as they mature.
+_ROOM_BELOW = 2.0
+_MATURE_STEPS = 40
 _FIRST_ALERTS = 2
 """The pseudo-count of the starting threshold, in alerts. More steadies it, and corrects a bad start later."""
 _REMEMBERED_ALERTS = 1000
@@ -32,16 +36,20 @@ _FEWEST_SPLICES = 0.2
 # share of splices that score above `_CLEAR`. Where few do, true changes are hard to tell from noise too.
 # A higher cap misses fewer changes where they are common, and lets more false alerts pass for true ones.
 _ALWAYS_TRUSTED, _TRUSTED_IF_CLEAR, _CLEAR = 0.7, 10.0, 8.0
-# Gradual changes never reach the high levels, so they cannot be counted. They get a flat allowance, as a
-# share of the false alerts allowed. More finds more of them, and overshoots the rate on a site that has none.
-_FAINT_CHANGES = 0.3
+# Gradual changes never reach the high levels, so they cannot be counted, and a crossing that leaves the top topic as it
+# was raises no alert. The two get a flat allowance, as a share of the false alerts allowed. More finds more gradual
+# changes, and overshoots the rate on a site that has none.
+_FAINT_CHANGES = 0.5
 
 _CALIBRATION = np.dtype(
     [
         ("threshold", np.float64),
+        ("floor", np.float64),
         ("events_per_alert", np.float64),
-        # How many false alerts the scored events so far allow, and how many alerts each level would have raised.
+        # How many false alerts the scored events so far allow, how many those of mature visitors do, and how many
+        # alerts each level would have raised.
         ("allowed", np.float64),
+        ("allowed_by_mature", np.float64),
         ("crossings", np.float64, len(LEVELS)),
         ("events", np.int64),
         # Which refit makes the scores, and the share of its splices that reach each level.
@@ -55,6 +63,7 @@ def first_calibration(events_per_alert: int) -> Records:
     """Return a starting calibration that treats the score as a log-likelihood ratio. A few alerts outweigh it."""
     calibration = np.zeros(1, _CALIBRATION)
     calibration["threshold"] = threshold = _FIRST_THRESHOLD + np.log(events_per_alert / 400)
+    calibration["floor"] = threshold - _ROOM_BELOW
     calibration["events_per_alert"] = events_per_alert
     calibration["allowed"] = _FIRST_ALERTS
     calibration["crossings"] = _FIRST_ALERTS * np.exp(np.minimum(threshold - LEVELS, 1))
@@ -68,12 +77,13 @@ def adopt(calibration: Records, edition: int, caught: Floats) -> None:
     calibration["edition"], calibration["caught"] = edition, caught
     keep = max(0.5, min(_FIRST_ALERTS / calibration["allowed"][0], 1))
     calibration["allowed"] *= keep
+    calibration["allowed_by_mature"] *= keep
     calibration["crossings"] *= keep
 
 
 @inner
-def observe(calibration: Record, user: Record) -> None:
-    """Count the levels that a scored event has crossed, and now and then move the threshold.
+def observe(calibration: Record, user: Record, counts: bool) -> None:
+    """Count the levels that a score has crossed. If its event `counts` towards the rate, now and then recalibrate.
 
     Here one event in 20 scores 6. That is more than the rate allows, so the threshold moves just above them.
 
@@ -82,7 +92,7 @@ def observe(calibration: Record, user: Record) -> None:
     >>> user = np.zeros(1, USER).view(np.recarray)[0]
     >>> for event in range(256):
     ...     user.score = 6 if event % 20 == 0 else -5
-    ...     observe(calibration, user)
+    ...     observe(calibration, user, counts=True)
     >>> float(calibration.threshold)
     6.125
     """
@@ -90,7 +100,10 @@ def observe(calibration: Record, user: Record) -> None:
         for level in range(_levels_up_to(user.crest), _levels_up_to(user.score)):
             calibration.crossings[level] += 1
     user.crest = min(max(user.crest, user.score), user.score + RELEASE)
+    if not counts:
+        return
     calibration.allowed += 1 / calibration.events_per_alert
+    calibration.allowed_by_mature += (user.length >= _MATURE_STEPS) / calibration.events_per_alert
     calibration.events += 1
     if calibration.events % _RECALIBRATE_EVERY == 0:
         _recalibrate(calibration)
@@ -120,9 +133,11 @@ def _recalibrate(calibration: Record) -> None:
         level -= 1
     # If even the lowest level is crossed too seldom, the scores say nothing of where to put the threshold.
     if level > 0:
-        calibration.threshold = LEVELS[level]
+        is_young = calibration.allowed_by_mature < 0.5 * calibration.allowed
+        calibration.threshold = max(LEVELS[level], calibration.floor if is_young else _LOWEST)
     if calibration.allowed > _REMEMBERED_ALERTS:
         calibration.allowed *= 0.5
+        calibration.allowed_by_mature *= 0.5
         for level in range(len(LEVELS)):
             crossings[level] *= 0.5
 

@@ -27,10 +27,12 @@ _PAIR_MASK = 2**15 - 1
 """These masks size the tables of tags and of pairs. Larger tables have fewer collisions, and fit CPU caches worse."""
 _DISCOUNT = 0.9
 """The count that absolute discounting takes from each pair. More trusts rare pairs less, and popularity more."""
+_LATELY = 12
+"""A return to a topic counts if it is among this many latest steps. More leave fewer steps to return from."""
 _ROUNDS = 10
 """The sweeps of CVB0. More come closer to convergence, and make a refit slower."""
-# LDA's α and β, and the pseudo-count that pulls a topic's themes towards the site's. Higher values resist the noise in
-# short histories and rare topics, and make all topics look more alike.
+# LDA's α and β, and the pseudo-count that pulls a topic's themes and loyalty towards the site's. Higher values resist
+# the noise in short histories and rare topics, and make all topics look more alike.
 _THEME_PRIOR, _TOPIC_PRIOR, _SHRINKAGE = 0.1, 0.05, 4.0
 
 
@@ -40,6 +42,10 @@ class TopicModel(NamedTuple):
     rows: NDArray[np.uint16]
     """By the low bits of a topic's tag."""
     popularity: Floats
+    reach: Floats
+    """The share of histories that hold the topic."""
+    loyalty: Floats
+    """The chance that a visitor who has had the topic comes back to it."""
     theme_shares: Floats
     """The chance of each theme, given the topic."""
     rarity: Floats
@@ -85,6 +91,7 @@ def fit_topics(histories: NDArray[np.uint32]) -> Arrays:
         "tags": tags,
         "popularity": (arrivals / (arrivals.sum() + 8)).astype(np.float32),
         "theme_shares": _fit_themes(rows, size).astype(np.float16),
+        **_fit_audiences(rows, size),
         **_fit_successions(rows, size),
     }
 
@@ -100,6 +107,8 @@ def topics_from(fitted: Arrays) -> TopicModel:
     return TopicModel(
         rows,
         fitted["popularity"].copy(),
+        fitted["reach"].copy(),
+        fitted["loyalty"].copy(),
         theme_shares,
         np.reciprocal(theme_shares[:1]),
         fitted["unforeseen"].copy(),
@@ -128,6 +137,28 @@ def _number(histories: NDArray[np.uint32]) -> tuple[NDArray[np.int32], NDArray[n
     return tags, rows[short] * (histories != 0)
 
 
+def _fit_audiences(rows: NDArray[np.int32], size: int) -> Arrays:
+    """Count the histories that hold each topic, and those that hold it both lately and earlier."""
+
+    def holders(part: NDArray[np.int32]) -> Ints:
+        return np.bincount(_distinct(part)[0], minlength=size)
+
+    ever, earlier = holders(rows), holders(rows[:, _LATELY:])
+    returned = holders(rows[:, :_LATELY]) + earlier - ever
+    usual = (returned.sum() + 1) / (earlier.sum() + 2)
+    return {
+        "reach": ((ever + 0.5) / (len(rows) + 1)).astype(np.float32),
+        "loyalty": ((returned + _SHRINKAGE * usual) / (earlier + _SHRINKAGE)).astype(np.float32),
+    }
+
+
+def _distinct(rows: NDArray[np.int32]) -> tuple[Ints, Ints]:
+    """Return the distinct topics of each history in turn, and how many each has."""
+    ordered = np.sort(rows, axis=1)
+    is_first = np.diff(ordered, axis=1, prepend=0) != 0
+    return ordered[is_first].astype(np.int64), is_first.sum(axis=1)
+
+
 def _fit_successions(rows: NDArray[np.int32], size: int) -> Arrays:
     """First-order transitions, by absolute discounting."""
     last, following = rows[:, 1:], rows[:, :-1]
@@ -144,12 +175,11 @@ def _fit_successions(rows: NDArray[np.int32], size: int) -> Arrays:
 
 
 def _fit_themes(rows: NDArray[np.int32], size: int) -> Floats:
-    ordered = np.sort(rows, axis=1)
-    distinct = np.diff(ordered, axis=1, prepend=0) != 0
-    words, ends = ordered[distinct].astype(np.int64), np.cumsum(distinct.sum(axis=1))
+    words, lengths = _distinct(rows)
+    ends = np.cumsum(lengths)
     # Each history starts wholly in one theme.
     shares = aligned_zeros((len(words), THEMES), np.float32)
-    first_themes = np.repeat(np.arange(len(rows)) % THEMES, distinct.sum(axis=1))
+    first_themes = np.repeat(np.arange(len(rows)) % THEMES, lengths)
     shares[np.arange(len(words)), first_themes] = 1
     counts = aligned_zeros((size, THEMES), np.float32)
     counts[:] = np.bincount(words * THEMES + first_themes, minlength=counts.size).reshape(counts.shape)

@@ -70,6 +70,9 @@ def name_drift_fields(old: Arrays) -> Arrays:
 def name_drift_weights(old: Arrays) -> Arrays:
     new = dict(old)
     new["theme_shares"], new["hsmms"] = new.pop("tastes"), old["hsmms"].view(_PAIR)
-    new["network"] = old["network"].view([(name, "f4") for name in _DRIFT_WEIGHTS])
+    # Two copies of the one network, each counted by half, give the same score.
+    new["networks"] = np.array([new.pop("network")] * 2).view([(name, "f4") for name in _DRIFT_WEIGHTS])
+    new["reach"] = new["loyalty"] = np.full_like(old["popularity"], 0.5)  # no stored weight uses them
+    new["scales"] = np.full(2, 0.5, np.float32)
     new["gradual"] = new.pop("erosion").view([(name, "f4") for name in _OVERLAPS])
     return new
