@@ -69,7 +69,7 @@ def test_orders_on_a_shared_device_stay_with_their_own_people(run):
 @pytest.mark.parametrize("first_device", ["phone", None])
 def test_interests_history_and_the_cart_follow_a_person(tmp_path, first_device):
     with Trailcast(tmp_path) as site:
-        site.learn(on(first_device, "ann", ["tea"] * 30, topic="tea", item="pot", behaviour="cart"))
+        site.learn(on(first_device, "ann", ["product"] * 30, topic="tea", item="pot", behaviour="cart"))
     with Trailcast(tmp_path) as site:
         (answer,) = site.learn(on("laptop", "ann", ["home"], DAY, topic="offers")).predictions
         ann = site.visitor("ann")

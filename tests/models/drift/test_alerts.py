@@ -5,7 +5,7 @@ import orjson
 import pytest
 
 from tests.pipeline_support import MINUTE, batch, click, feed
-from tests.shop_support import call, track, view
+from tests.shop_support import call, view
 from trailcast.config import load_settings
 from trailcast.pipeline import views
 from trailcast.streams.local import LocalRun
@@ -59,14 +59,21 @@ def test_an_alert_says_whether_the_new_topic_has_been_bought(events, bought):
 
 
 @pytest.mark.parametrize("product_first", [False, True])
-def test_page_calls_and_pages_without_a_topic_leave_the_alert_as_it_was(product_first):
+def test_page_calls_leave_the_alert_as_it_was(product_first):
     [plain] = alerts_of(views_of(topic=TOPICS, item=PRODUCTS))
     records = [call("ann", HOME, -MINUTE)]
     for step, topic in enumerate(TOPICS):
         records += view("ann", step + 1000 * ord(topic), step * MINUTE, product_first=product_first, category=topic)
-        records += [track("ann", HOME, step * MINUTE + 50_000, "Menu Opened")] * (step % 2)
     [tracked] = alerts_of(records)
     assert (tracked["before"], tracked["after"]) == (plain["before"], plain["after"])
+
+
+def test_events_without_a_topic_are_no_interests_however_many():
+    records = views_of(topic=TOPICS)
+    menus = [click("ann", "menu", step * MINUTE + delay) for step in range(len(TOPICS)) for delay in (1, 2)]
+    [alert] = alerts_of(sorted(records + menus, key=lambda record: record["timestamp"]))
+    assert (set(named(alert["before"])), set(named(alert["after"]))) == (set("abc"), set("xyz"))
+    assert alert["since"] == records[CUT]["timestamp"]
 
 
 def test_items_are_the_interests_of_a_site_without_topics():

@@ -14,7 +14,8 @@ UNKNOWN, ACTIONS, ITEMS, TOPICS = range(4)
 """The kinds of interest. A profile of the first kind is empty, or comes from release 0.1.0, which mixed them."""
 
 # The counts are of recent events. The second half of a page view is left out of `whole_events`.
-CONTENT = np.dtype([(name, np.int64) for name in "kind events with_content with_topic whole_events steps".split()])
+_COUNTS = ("events", "with_content", "with_topic", "whole_events", "steps")
+CONTENT = np.dtype([(name, np.int64) for name in ("kind", *_COUNTS)])
 
 _CONTENT_SHARE = 0.02
 """The share of events that must have a topic or an item. Less leaves more sites with too few steps for a score."""
