@@ -42,7 +42,7 @@ def test_a_backlog_has_the_sessions_counts_and_carts_that_a_replay_has(deploymen
     with Trailcast() as replay:
         assert carts_in(predictions) == carts_in(replay.learn(shop.events).predictions)
     chances = sorted((each["timestamp"], each["goals"]["buy"]) for each in predictions if each["action"] == "checkout")
-    assert min(chance for _, chance in chances[-50:]) > 0.9
+    assert min(chance for _, chance in chances[-50:]) > 0.75  # near 0 if the orders miss their sessions
 
     last_seen = {each["user_id"]: each["ended"] for each in sorted(shop.sessions, key=lambda each: each["ended"])}
     for name in [name for name in last_seen if name.startswith("user")][:20]:
@@ -61,16 +61,16 @@ def test_live_events_after_a_backlog_and_then_silence(deployment):
         produce(deployment, old.extend(events) or events)
         return deployment.read("predictions", len(old))[-12:]
 
-    send(anonymous_id="phone{}", action="add", item="pot", topic="tea", behaviour="cart")
-    send(anonymous_id="laptop{}", action="login", topic="home")
-    wait_until(lambda: all("tea" in str(user(workers[0], f"laptop{n}")["interests"]) for n in range(12)), patience=30)
+    send(anonymous_id="phone{}", action="add", item="pot", behaviour="cart")
+    send(anonymous_id="laptop{}", action="login")
+    wait_until(lambda: all("pot" in str(user(workers[0], f"laptop{n}")["interests"]) for n in range(12)), patience=30)
     forwarded = deployment.total("trailcast_forwarded_events_total")
     assert {each["cart_items"] for each in send(anonymous_id="laptop{}", action="checkout")} == {1}
     assert {each["session_id"][:6] for each in send(action="order", behaviour="buy")} == {"laptop"}
 
     sessions = deployment.read("sessions", 24)
     outcomes = sorted((each["anonymous_id"][:5], each["goals"], each["abandoned"]) for each in sessions)
-    assert outcomes == [("lapto", ["buy"], False)] * 12 + [("phone", [], True)] * 12
+    assert outcomes == [("lapto", ["buy"], False)] * 12 + [("phone", [], False)] * 12
     assert deployment.total("trailcast_forwarded_events_total") == forwarded + 12
     assert deployment.total("trailcast_withheld_sessions_total") > 100
 

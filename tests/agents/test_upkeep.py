@@ -10,6 +10,7 @@ from tests.kafka_support import Broker
 from tests.store_support import flip_bytes, largest_table
 from tests.worker_support import Deployment, click, ids_of, shop_clicks, transitions_of, wait_until
 from trailcast.state.store import Store
+from trailcast.state.user_keys import PREFIX
 
 DAMAGED = "rebuilding a damaged store from the changelogs"
 
@@ -98,7 +99,9 @@ def test_an_erased_row_leaves_a_changelog_that_has_gone_quiet(forgetful_broker, 
     def stored_rows():
         consumer = Consumer({"bootstrap.servers": forgetful_broker.address, "group.id": "tests"})
         consumer.assign([TopicPartition(changelog, 0, OFFSET_BEGINNING)])
-        rows = [message for message in consumer.consume(100, 1.5) if message.value()]
+        rows = [
+            message for message in consumer.consume(100, 1.5) if message.value() and message.key().startswith(PREFIX)
+        ]
         consumer.close()
         return len(rows)
 

@@ -149,7 +149,7 @@ def test_settings_give_events_their_meaning():
 def test_the_vendors_own_samples(shared_data):
     paths = [path for path in (shared_data / "formats").rglob("*.*") if path.suffix not in (".txt", ".md")]
     results = {path.name: read(path) for path in paths}
-    assert {name for name, result in results.items() if not result.events} == {"identify.json"}
+    assert [name for name, result in results.items() if not result.events] == []
     assert {name: len(result.rejected) for name, result in results.items() if result.rejected} == {"access.log.gz": 1}
     for name, records in (("access.log.gz", 9999), ("snowplow_web_events.csv", 160), ("events.ndjson", 13)):
         assert len(results[name].events) + results[name].drops.total() == records

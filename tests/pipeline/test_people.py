@@ -11,9 +11,11 @@ from tests.people_support import in_order, shoppers
 from tests.pipeline_support import DAY, HOUR, MINUTE, SECOND, START, batch, click, counts_of, feed, path
 from trailcast.api import Trailcast
 from trailcast.config import Settings
+from trailcast.kernels.keys import key_of
 from trailcast.pipeline import views
 from trailcast.state import open_sessions, people
 from trailcast.state.store import Store
+from trailcast.state.user_keys import key_of_device
 from trailcast.streams.local import LocalRun
 from trailcast.streams.replay import replay
 
@@ -80,7 +82,7 @@ def test_interests_history_and_the_cart_follow_a_person(tmp_path, first_device):
 
 def test_an_account_that_many_share_does_not_move_with_every_event(run):
     events = batch([click("staff", "a", n, anonymous_id=f"till-{n % 50}") for n in range(1000)])
-    assert len(run.pipeline.join(events, 0)[1]) == 8
+    assert len(run.pipeline.join(events, 0, START + DAY).moves) == 8
 
 
 def test_a_user_id_finds_its_user_after_a_restart(tmp_path):
@@ -131,11 +133,59 @@ def test_sessions_that_interleave_or_come_back():
     assert [(each["session_id"], each["steps"]) for each in sessions] == [("b", 1), ("a", 2), ("a", 1)]
 
 
+ADD, ORDER = {"behaviour": "cart", "item": "hat"}, {"behaviour": "buy", "item": "hat"}
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        on("phone", "ann", "a", **ADD) + on("laptop", "ann", "b", MINUTE) + path("ann", "c", 2 * MINUTE, **ORDER),
+        on("phone", "ann", "a", session_id="1", **ADD) + on("phone", "ann", "b", MINUTE, session_id="2", **ORDER),
+        on("pc", "bob", "a", -DAY)
+        + on("phone", None, "a", **ADD)
+        + path("ann", "b", MINUTE, **ORDER)
+        + on("phone", "ann", "c", 2 * MINUTE),
+        [
+            *on("phone", None, "a", **ADD),
+            {"type": "identify", "anonymousId": "phone", "userId": "ann", "timestamp": START + MINUTE},
+            *path("ann", "b", 2 * MINUTE, **ORDER),
+        ],
+    ],
+)
+@pytest.mark.parametrize("bought", ["hat", "cap"])
+def test_a_cart_is_not_abandoned_if_it_was_bought_while_its_session_was_open(events, bought):
+    with Trailcast() as site:
+        site.learn(each | {"item": bought} if each.get("behaviour") == "buy" else each for each in events)
+        (session,) = [each for each in site.end_sessions() if each["cart"]]
+    is_guest_order = events[0].get("user_id") == "bob"  # of which only the time is kept
+    assert session["abandoned"] == (bought == "cap" and not is_guest_order)
+
+
+@pytest.mark.parametrize("stray", [5 * MINUTE, 4000 * DAY])
+def test_a_late_event_or_a_fast_clock_does_not_take_the_orders(run, stray):
+    now = time.time_ns() // 10**6 - START
+    feed(run, on("laptop", "ann", "a", now - HOUR) + on("laptop", "ann", "b", now - 40 * MINUTE))
+    feed(run, on("tv", "ann", "x", now - HOUR + stray))
+    feed(run, on("laptop", "ann", "c", now + MINUTE) if stray > HOUR else on("pc", "bob", "c"))
+    assert run.pipeline.people.device_of(key_of("ann")) == key_of_device("laptop")
+
+
+def test_two_people_who_begin_at_once_on_one_device_have_a_record_each():
+    with Trailcast() as site:
+        site.learn(on("kiosk", "ann", "a") + on("kiosk", "bob", "b"))
+        assert sorted(each["user_id"] for each in site.end_sessions()) == ["ann", "bob"]
+
+
+def test_a_forgotten_user_s_old_event_does_not_make_her_a_device_s_owner(run):
+    run.forget(["ann"])
+    feed(run, on("pc", None, "a") + on("pc", "ann", "b", SECOND) + on("pc", "bob", "c", MINUTE))
+    assert (counts_of(run), run.forget(["ann"])) == ({("a", "c"): 1}, 0)
+
+
 def test_a_device_with_a_slow_clock_has_one_session():
     with Trailcast() as site:
-        site.learn(click(user, "home") | {"timestamp": time.time()} for user in range(9))
-        slow = (click("slow", action) | {"timestamp": time.time() - DAY / 1000} for action in "abc")
-        ended = [each for event in slow for each in site.learn(event).sessions]
+        site.learn(click(user, "home", DAY) for user in range(9))
+        ended = [each for event in path("slow", "abc") for each in site.learn(event).sessions]
         assert (ended, [each["steps"] for each in site.end_sessions() if each["user_id"] == "slow"]) == ([], [3])
 
 

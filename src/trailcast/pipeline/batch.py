@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trailcast.kernels.arrays import Floats, Ints, Keys
+from trailcast.kernels.hash_table import HashTable
 from trailcast.kernels.keys import keys_of
 from trailcast.models.clicks import Clicks
 from trailcast.models.item_keys import item_keys_of
@@ -22,6 +23,7 @@ from trailcast.schemas.events import (
     with_column,
 )
 from trailcast.sessions.batches import Arrivals, Placed
+from trailcast.sessions.identity import forgotten_among
 from trailcast.state.user_keys import devices_of
 from trailcast.state.users import Users
 
@@ -30,12 +32,14 @@ _MAX_PRODUCT_IDS = 512
 """The ids that are read of one order. More would let a single event make a batch's arrays larger."""
 
 
-def arrivals_of(events: Events, shards: Ints, users: Users, contexts: Sequence[str]) -> Arrivals:
+def arrivals_of(events: Events, shards: Ints, users: Users, forgotten: HashTable, contexts: Sequence[str]) -> Arrivals:
     devices, known_users = devices_of(events), keys_of(events["user_id"])
+    # Someone who was forgotten must not become a device's owner again by an event that is then dropped.
+    were_forgotten = forgotten_among(forgotten, shards, known_users, events["timestamp"].to_numpy())
     content_keys = events["content_key"].to_numpy()
     return Arrivals(
         shard=shards,
-        slot=users.slots_for(devices, shards, known_users),
+        slot=users.slots_for(devices, shards, known_users * ~were_forgotten),
         visitor=devices["device"].copy(),
         user=known_users,
         named=keys_of(events["session_id"]),

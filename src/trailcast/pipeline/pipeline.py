@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from trailcast.kernels.arrays import Arrays, Ints, Records
-from trailcast.kernels.keys import keys_of
+from trailcast.kernels.keys import key_of, keys_of
 from trailcast.models.component import Batch
 from trailcast.models.names import ACTIONS, ITEMS
 from trailcast.pipeline.batch import MAX_BATCH, AsRead, arrivals_of, as_placed, clicks_of
@@ -17,7 +17,7 @@ from trailcast.pipeline.outputs import Outputs, outputs_of
 from trailcast.pipeline.profiles import Profiles
 from trailcast.pipeline.relative_urls import Origins, origin_texts, resolved
 from trailcast.pipeline.session_ends import Horizon, are_due
-from trailcast.pipeline.session_tally import SessionTally
+from trailcast.pipeline.session_tally import SessionTally, bought_in
 from trailcast.pipeline.shard import Shard
 from trailcast.pipeline.shard_samples import ShardSamples
 from trailcast.schemas.events import Events, context_column
@@ -32,9 +32,9 @@ from trailcast.state.erasure import Erasure
 from trailcast.state.link_ledger import LINKS
 from trailcast.state.name_ledger import NAMES, NameTally
 from trailcast.state.open_sessions import EndedSessions, OpenSessions
-from trailcast.state.people import Move, People
+from trailcast.state.people import Joined, People
 from trailcast.state.rows import Changes, Row, StoredState
-from trailcast.state.user_keys import from_bytes, home_of
+from trailcast.state.user_keys import from_bytes, home_of, key_of_guest
 from trailcast.state.users import Users
 
 _MAX_UNSAVED_CELLS = 250_000
@@ -58,7 +58,10 @@ class Pipeline:
         self._in_memory: set[int] = set()
         self.users = Users(user_layout(), settings.state.users_mb * 2**20, count)
         self._lifetime = int(settings.state.user_ttl_days * _DAY)
-        self.people, self.profiles = People(self.users.stores, count), Profiles(model, self.users, self._lifetime)
+        self.people, self.profiles = (
+            People(self.users.stores, count, model.site.session_gap),
+            Profiles(model, self.users, self._lifetime),
+        )
         self.open_sessions = OpenSessions()
         self._tally = SessionTally(model.site, self.open_sessions, self.users)
         self._has_swept = False
@@ -94,6 +97,9 @@ class Pipeline:
         """False while a shard that was remembered has not been added again."""
         return len(self.shards) == len(self._in_memory)
 
+    def clock_of(self, shard: int) -> int:
+        return int(self._clocks["time"][shard])
+
     def clear_memory(self, index: int) -> None:
         """Drop a shard's cached users, since another worker may have changed them."""
         if index in self._in_memory:
@@ -105,15 +111,19 @@ class Pipeline:
             for component in self.model.components.values():
                 component.drop_shard(index)
 
-    def step(self, events: Events, shards: Ints, now: int) -> Outputs:
+    def step(self, events: Events, shards: Ints, now: int, were_parked: bool = False) -> Outputs:
         """Learn from up to `MAX_BATCH` events in order, and answer each.
 
-        `shards` holds each one's shard, and `now` is the wall clock, in milliseconds.
+        `shards` holds each one's shard, and `now` is the wall clock, in milliseconds. Events that `were_parked` may
+        be far behind their shard's clock.
         """
         model, self._now = self.model, now
-        arrivals = arrivals_of(events, shards, self.users, model.settings.input.all_contexts)
+        arrivals = arrivals_of(events, shards, self.users, self._forgotten, model.settings.input.all_contexts)
         if (absolute := self._with_absolute_urls(events, arrivals.slot)) is not events:
-            events, arrivals = absolute, arrivals_of(absolute, shards, self.users, model.settings.input.all_contexts)
+            events, arrivals = (
+                absolute,
+                arrivals_of(absolute, shards, self.users, self._forgotten, model.settings.input.all_contexts),
+            )
         as_read = AsRead.of(arrivals)
         placed = place(self.users.rows, arrivals, model.aligners, self._rules_for(arrivals))
         events = as_placed(events, as_read, arrivals)
@@ -129,16 +139,23 @@ class Pipeline:
             self._names.add_steps(placed.steps, ACTIONS)
             if batch.item_steps:
                 self._names.add_steps(batch.item_steps, ITEMS)
-        events = self._tally.add(events, arrivals, placed, batch, now)
+        events = self._tally.add(events, arrivals, placed, batch, now, were_parked)
         np.maximum(self._latest_times, self._clocks["time"], out=self._latest_times)
         model.site.events += len(placed.row)
         model.experience += len(placed.row)
         self._unsaved_events += len(placed.row)
         return outputs_of(events, arrivals, placed, batch, model)
 
-    def join(self, events: Events, shard: int) -> tuple[Events, list[Move]]:
+    def join(self, events: Events, shard: int, now: int) -> Joined:
         """Give events with only a user id their user's latest device. The shard is the home of all their users."""
-        return self.people.join(events, self.shards[shard].erasure.are_forgotten)
+        people, times = keys_of(events["user_id"]), events["timestamp"].to_numpy()
+        return self.people.join(events, ~self.shards[shard].erasure.are_forgotten(people, times), now)
+
+    def note_purchase(self, events: Events, row: int, device: bytes) -> None:
+        """Tell a device's open sessions of their user's purchase elsewhere, which is or precedes this event."""
+        person = key_of(events["user_id"][row].as_py())
+        for visitor in (device, key_of_guest(device, person)):
+            self.open_sessions.note_purchase(visitor, bought_in(events, row), events["timestamp"][row].as_py(), person)
 
     def end_sessions(self, horizon: Horizon) -> EndedSessions:
         """Take out the sessions that have ended. Their records must be stored with the next checkpoint."""

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trailcast.config.input import STANDARD_BEHAVIOURS
 from trailcast.kernels.arrays import Flags, Ints, Keys, Record, Records
 from trailcast.kernels.compiling import compiled, inner
 from trailcast.kernels.hash_table import claim, find
@@ -13,12 +14,14 @@ from trailcast.kernels.keys import key_of
 from trailcast.models.clicks import Clicks
 from trailcast.models.component import Batch
 from trailcast.models.site import Site
-from trailcast.schemas.events import ARRIVED, Events, with_column
+from trailcast.schemas.events import ARRIVED, ID_SEPARATOR, Events, with_column
 from trailcast.sessions.batches import LATE, Arrivals, Placed
 from trailcast.sessions.order import STRAGGLER_MS
-from trailcast.state.open_sessions import ANONYMOUS_ID, CART, SESSION_ID, USER_ID, OpenSessions
+from trailcast.state.open_sessions import ANONYMOUS_ID, SESSION_ID, USER_ID, OpenSessions
+from trailcast.state.user_keys import as_bytes
 from trailcast.state.users import Users
 
+_BUY = STANDARD_BEHAVIOURS.index("buy")
 _UNNAMED, _NAMED_AFTER_USER, _NAMED = range(3)
 """A session's `naming`: by its device and start, by its user and start if a joined event began it, or by its own id."""
 
@@ -31,6 +34,7 @@ class _Facts(NamedTuple):
     arrived: Ints
     goals: Ints
     is_step: Flags
+    clock: Ints = np.zeros(0, np.int64)
 
 
 class _Findings(NamedTuple):
@@ -51,11 +55,18 @@ class SessionTally:
         goals, behaviours = site.settings.model.goals, site.settings.input.all_behaviours
         self._goals = [(key_of(goal), behaviours.index(goal) if goal in behaviours else -1) for goal in goals]
 
-    def add(self, events: Events, arrivals: Arrivals, placed: Placed, batch: Batch, now: int) -> Events:
+    def add(
+        self, events: Events, arrivals: Arrivals, placed: Placed, batch: Batch, now: int, were_parked: bool
+    ) -> Events:
         """Tally a batch. Returns its events, of which those with no session id now have their session's."""
         table, rows, clicks = self._open, placed.row, batch.clicks
         found = _Findings(np.zeros(len(rows), np.int64), *np.zeros((5, len(rows)), np.bool_))
-        free, facts = table.room_for(len(rows)), self._facts(events, arrivals, placed, clicks)
+        free, facts = (
+            table.room_for(len(rows)),
+            self._facts(events, arrivals, placed, clicks)._replace(
+                clock=np.minimum(clicks.clock, now) * (not were_parked)
+            ),
+        )
         _tally(
             table.sessions,
             table.places.slots,
@@ -82,7 +93,7 @@ class SessionTally:
         ):
             if chosen.any():
                 self._write(found.slot[chosen], part, events[name].take(rows[chosen]))
-        self._note_carts(batch, found.slot)
+        self._note_carts(events, rows, batch, found.slot)
         if not found.borrows_name.any():
             return events
         borrowed = np.empty(len(events), object)
@@ -104,16 +115,24 @@ class SessionTally:
     def _write(self, slots: Ints, part: int, texts: pa.Array) -> None:
         self._open.texts[slots, part] = texts.to_numpy(zero_copy_only=False)
 
-    def _note_carts(self, batch: Batch, slots: Ints) -> None:
-        carts, table = batch.carts, self._open
-        if len(carts.changed):
-            texts = self._site.item_texts(carts.items.ravel()).to_numpy(zero_copy_only=False).reshape(carts.items.shape)
-            for slot, items, is_abandoned in zip(slots[carts.changed], texts, carts.is_abandoned, strict=True):
-                if slot:
-                    table.texts[slot, CART], table.sessions["is_abandoned"][slot] = (
-                        list(filter(None, items)),
-                        is_abandoned,
-                    )
+    def _note_carts(self, events: Events, rows: Ints, batch: Batch, slots: Ints) -> None:
+        """Follow the changes to carts in order. A purchase also counts for its visitor's other open sessions."""
+        carts, clicks = batch.carts, batch.clicks
+        if not len(carts.changed):
+            return
+        texts = self._site.item_texts(carts.items.ravel()).to_numpy(zero_copy_only=False).reshape(carts.items.shape)
+        visitors = as_bytes(self._users.keys_at(clicks.user[carts.changed]))
+        for event, visitor, items, is_abandoned in zip(carts.changed, visitors, texts, carts.is_abandoned, strict=True):
+            if slot := int(slots[event]):
+                self._open.note_cart(slot, list(filter(None, items)), is_abandoned)
+            if clicks.behaviour[event] == _BUY:
+                self._open.note_purchase(visitor, bought_in(events, rows[event]), clicks.time[event], but_for=slot)
+
+
+def bought_in(events: Events, row: int) -> set[str]:
+    """The items that an event names if it is a purchase."""
+    item, others = (events[name][row].as_py() or "" for name in ("item", "product_ids"))
+    return {item, *others.split(ID_SEPARATOR)} - {""} if events["behaviour"][row].as_py() == _BUY else set()
 
 
 @compiled
@@ -140,8 +159,7 @@ def _tally(
             found.slot[event], session = slot, sessions[slot]
             session.ended, session.seen_at = max(session.ended, time), now
             # A device whose clock is slow must not seem to have fallen silent.
-            live_clock = clicks.clock[event] * (abs(now - clicks.clock[event]) < gap)
-            session.deadline = max(session.ended, live_clock) + gap
+            session.deadline = max(session.ended, facts.clock[event]) + gap
             _add(session, facts, found, event)
 
 

@@ -9,9 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 Events: TypeAlias = pa.RecordBatch
 ByReason: TypeAlias = Mapping[str, Sequence[int]]
@@ -45,11 +43,15 @@ def context_column(name: str) -> str:
     return f"context:{name}"
 
 
-def has_both_ids(events: Events) -> NDArray[np.bool_]:
-    """Flag the events that link a known user to a device."""
-    if len(events) in (events["user_id"].null_count, events["anonymous_id"].null_count):
-        return np.zeros(len(events), np.bool_)
-    return np.asarray(np.logical_and(events["user_id"].is_valid(), events["anonymous_id"].is_valid()))
+def shows_devices(events: Events) -> bool:
+    """Whether these events show that one with only a user id may belong to a device."""
+    if (events["view"].to_numpy() & FROM_SERVER).any():
+        return True
+    users, devices = events["user_id"], events["anonymous_id"]
+    return (
+        len(events) not in (users.null_count, devices.null_count)
+        and devices.filter(users.is_valid()).null_count < len(users) - users.null_count
+    )
 
 
 def with_column(events: Events, name: str, column: pa.Array) -> Events:

@@ -36,10 +36,18 @@ def mark_forgotten(markers: Records, used: Ints, shard: int, keys: Keys, times: 
         marker.shard, marker.time = shard, times[index]
 
 
+def forgotten_among(markers: HashTable, shards: Ints, keys: Keys, times: Ints) -> Flags:
+    """Flag the events of users who were forgotten at or after their time."""
+    flags = np.zeros(len(keys), np.bool_)
+    if len(markers):
+        _find_forgotten(markers.slots, shards.astype(np.int64), keys, times.copy(), flags)
+    return flags
+
+
 @compiled
-def find_forgotten(markers: Records, shard: int, keys: Keys, times: Ints, flags: Flags) -> None:
+def _find_forgotten(markers: Records, shards: Ints, keys: Keys, times: Ints, flags: Flags) -> None:
     for index, key in enumerate(keys):
-        flags[index] = _is_marked(markers, key, shard, times[index])
+        flags[index] = _is_marked(markers, key, shards[index], times[index])
 
 
 @inner
@@ -59,7 +67,7 @@ def _is_marked(markers: Records, key: Key, shard: int, time: int) -> bool:
 @inner
 def expire(visit: Record, words: Ints) -> None:
     """Zero a visitor's whole row, given as words, except for what was noted of the whole batch beforehand."""
-    owner, origin = visit.owner, visit.origin
+    owner, guest, origin = visit.owner, visit.guest, visit.origin
     for index in range(len(words)):
         words[index] = 0
-    visit.owner, visit.origin = owner, origin
+    visit.owner, visit.guest, visit.origin = owner, guest, origin

@@ -97,7 +97,7 @@ def _place(
     in_order = enter_session(
         visit, trail, arrivals.named[row], time, arrivals.sequence[row], placed.clock[event], rules
     )
-    placed.session[event] = combine(arrivals.visitor[row], visit.started)
+    placed.session[event] = combine(arrivals.visitor[row] ^ visit.guest, visit.started)
     placed.started[event], placed.position[event], placed.teaches[event] = visit.started, trail.length, in_order
     placed.pause[event] = max(time - visit.last_time, 0) / 1000 if trail.behaviours else -1
     if arrivals.view_bits[row] or arrivals.item[row] or arrivals.page[row]:

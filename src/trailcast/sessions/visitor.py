@@ -18,6 +18,7 @@ VISIT = np.dtype(
     [
         ("last_time", "i8"),
         ("owner", "i8"),  # the known user, once there is one
+        ("guest", "i8"),  # the same, if the device belongs to another
         ("named", "i8"),  # the session's id, if it was given one
         ("started", "i8"),
         ("step_times", "i8", STRAGGLER_STEPS),  # of the latest steps, newest first

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from trailcast.kernels.arrays import Flags, Ints, Keys, Record
 from trailcast.kernels.hash_table import HashTable
-from trailcast.sessions.identity import find_forgotten, mark_forgotten
+from trailcast.sessions.identity import forgotten_among, mark_forgotten
 from trailcast.state.people import REFRESH_MS, Entry
 from trailcast.state.rows import Changes, StoredState
 from trailcast.state.user_keys import PERSON, PREFIX, as_bytes, from_bytes, owned_key, user_keys_of, without_guest
@@ -83,11 +83,7 @@ class Erasure:
         return len(self._changes.users) > deleted
 
     def are_forgotten(self, keys: Keys, times: Ints) -> Flags:
-        """Flag the events of users who were forgotten at or after their time."""
-        flags = np.zeros(len(keys), np.bool_)
-        if len(self._markers):
-            find_forgotten(self._markers.slots, self._shard, keys, times.copy(), flags)
-        return flags
+        return forgotten_among(self._markers, np.full(len(keys), self._shard), keys, times)
 
     def _delete(self, row_key: bytes, owner: int) -> None:
         self._changes.users += [(row_key, None), *[(owned_key(owner, row_key), None)] * (owner != 0)]

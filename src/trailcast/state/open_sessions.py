@@ -1,5 +1,6 @@
 """The sessions that have not ended yet, with all that their records will say. Each is a row of the `users` table."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
@@ -51,6 +52,8 @@ class OpenSessions:
         self.places = HashTable(_PLACE)
         """The slot of the latest stretch of each session."""
         self._free, self._count = np.zeros(0, np.int64), 0
+        self._with_carts = defaultdict[bytes, set[int]](set)
+        """The slots of each visitor's sessions that have a cart."""
         self._changed: list[Ints] = []
         self._deleted: list[tuple[Ints, Records]] = []
 
@@ -71,6 +74,19 @@ class OpenSessions:
     def note_changes(self, taken: int, newly_changed: Ints) -> None:
         self._free, self._count = self._free[taken:], self._count + taken
         self._changed.append(newly_changed)
+
+    def note_cart(self, slot: int, items: list[str], is_abandoned: bool) -> None:
+        self.texts[slot, CART], self.sessions["is_abandoned"][slot] = items, is_abandoned
+        self._with_carts[self.visitors[slot].tobytes()].add(slot)
+
+    def note_purchase(self, visitor: bytes, bought: set[str], time: int, person: int = 0, but_for: int = 0) -> None:
+        """Clear `abandoned` in a visitor's open sessions whose items were all bought. To name none is to buy all."""
+        for slot in self._with_carts.get(visitor, set()) - {but_for}:
+            session = self.sessions[slot]
+            is_theirs = not person or session["owner"] in (0, person)
+            if is_theirs and time <= session["deadline"] and (not bought or bought.issuperset(self.texts[slot, CART])):
+                session["is_abandoned"] = False
+                self._changed.append(np.array([slot]))
 
     def end(self, is_due: Flags) -> EndedSessions:
         """Take out the flagged sessions and, if there are too many, those idle longest. They come in time order."""
@@ -101,6 +117,8 @@ class OpenSessions:
             for slot, (_, texts) in zip(slots.tolist(), values, strict=True):
                 self.texts[slot, :CART], self.texts[slot, CART] = texts[:CART], texts[CART]
             self.visitors[slots] = np.frombuffer(b"".join(key for key, _ in part), _ROW_KEY)["visitor"]
+            for slot in self._having_carts(slots):
+                self._with_carts[self.visitors[slot].tobytes()].add(slot)
             self.sessions["shard"][slots], self.sessions["is_stored"][slots] = shard, True
             self.place(slots)
             self.note_changes(len(slots), slots[:0])
@@ -131,6 +149,9 @@ class OpenSessions:
         """For a run that stores none."""
         self._changed = []
 
+    def _having_carts(self, slots: Ints) -> list[int]:
+        return [slot for slot, cart in zip(slots.tolist(), self.texts[slots, CART], strict=True) if cart is not None]
+
     def _row_keys(self, slots: Ints) -> Records:
         keys = np.empty(len(slots), _ROW_KEY)
         keys["prefix"], keys["visitor"] = SESSION, self.visitors[slots]
@@ -144,6 +165,10 @@ class OpenSessions:
 
     def _release(self, slots: Ints) -> None:
         if len(slots):
+            for slot in self._having_carts(slots):
+                (others := self._with_carts[visitor := self.visitors[slot].tobytes()]).discard(slot)
+                if not others:
+                    del self._with_carts[visitor]
             self.sessions[slots], self.visitors[slots], self.texts[slots] = 0, 0, None
             self.places.remove(self.sessions["key"][self.places.slots["slot"]] == 0)
             self._free, self._count = np.concatenate([slots, self._free]), self._count - len(slots)

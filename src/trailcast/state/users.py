@@ -52,7 +52,8 @@ class Users:
             guests = devices[is_guest]
             guests["guest"] = known_users[is_guest]
             slots[is_guest] = self._load(guests, shards[is_guest])
-            self.rows["visit"]["owner"][slots[is_guest]] = guests["guest"]
+            for field in ("owner", "guest"):
+                self.rows["visit"][field][slots[is_guest]] = guests["guest"]
         return slots
 
     def keys_at(self, slots: Ints) -> Records:

@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from heapq import merge
+from operator import attrgetter
 from pathlib import Path
 from typing import Self
 
@@ -21,10 +23,10 @@ from trailcast.pipeline.outputs import Outputs
 from trailcast.pipeline.pipeline import Pipeline
 from trailcast.pipeline.refits import checked, run_in_thread
 from trailcast.pipeline.session_ends import Horizon
-from trailcast.schemas.events import Events, has_both_ids
+from trailcast.schemas.events import Events, shows_devices
 from trailcast.state.folders import is_workers, upgrade_in_place
 from trailcast.state.open_sessions import EndedSessions
-from trailcast.state.people import Move
+from trailcast.state.people import Move, Purchase
 from trailcast.state.rows import ID_KEY, Changes, Row
 from trailcast.state.store import Store
 from trailcast.state.user_keys import PERSON
@@ -59,14 +61,14 @@ class LocalRun:
         """Run any number of events through the pipeline, and checkpoint first if memory calls for it."""
         if self.pipeline.needs_checkpoint:
             self.save()
-        events, moves = self._joined(events)
+        events, errands = self._joined(events)
         outputs, start = [], 0
         while start < len(events):
             if self.model.refit_due:
                 self._refit()
-            while moves and moves[0].row == start:
-                self._carry_profile(events, moves.popleft())
-            end = min(start + min(MAX_BATCH, self.model.events_until_refit), moves[0].row if moves else len(events))
+            while errands and errands[0].row == start:
+                self._tell_other_device(events, errands.popleft())
+            end = min(start + min(MAX_BATCH, self.model.events_until_refit), errands[0].row if errands else len(events))
             stepped = self.pipeline.step(events[start:end], np.zeros(end - start, np.int64), _now())
             outputs.append(stepped.from_row(start))
             start = end
@@ -75,9 +77,9 @@ class LocalRun:
         return outputs
 
     def end_sessions(self, *, all_of_them: bool) -> EndedSessions:
-        """At the end of the input, end every session, or those that its last event shows to be over."""
+        """At the end of the input, end every session, or those that its last events show to be over."""
         sessions = self.pipeline.open_sessions.sessions
-        last_time = min(sessions["ended"].max(), _now())
+        last_time = min(self.pipeline.clock_of(0) or sessions["ended"].max(), _now())
         return self.pipeline.open_sessions.end((sessions["deadline"] < last_time) | all_of_them)
 
     def save(self, notes: Sequence[Row] = (), *, final: bool = False) -> None:
@@ -93,20 +95,21 @@ class LocalRun:
         self.store.compact()
         return erased
 
-    def _joined(self, events: Events) -> tuple[Events, deque[Move]]:
-        """Give events with only a user id their device. Also returns the moves that have a profile to carry."""
-        self._has_people = self._has_people or bool(has_both_ids(events).any())
+    def _joined(self, events: Events) -> tuple[Events, deque[Move | Purchase]]:
+        """Give events with only a user id their device. Also returns what must reach other devices, in order."""
+        self._has_people = self._has_people or shows_devices(events)
         if not self._has_people:
             return events, deque()
-        events, moves = self.pipeline.join(events, 0)
-        return events, deque(
-            move for move in moves if not move.is_guess or self.pipeline.users.peek(move.left) is not None
-        )
+        events, moves, purchases = self.pipeline.join(events, 0, _now())
+        real_moves = (move for move in moves if not move.is_guess or self.pipeline.users.peek(move.left) is not None)
+        return events, deque(merge(real_moves, purchases, key=attrgetter("row")))
 
-    def _carry_profile(self, events: Events, move: Move) -> None:
-        person, time = key_of(events["user_id"][move.row].as_py()), events["timestamp"][move.row].as_py()
-        if profile := self.pipeline.profiles.of(person, move.left, time):
-            self.pipeline.profiles.inherit(person, move.came_to, profile)
+    def _tell_other_device(self, events: Events, errand: Move | Purchase) -> None:
+        person, time = key_of(events["user_id"][errand.row].as_py()), events["timestamp"][errand.row].as_py()
+        if isinstance(errand, Purchase):
+            self.pipeline.note_purchase(events, errand.row, errand.device)
+        elif profile := self.pipeline.profiles.of(person, errand.left, time):
+            self.pipeline.profiles.inherit(person, errand.came_to, profile)
 
     def _refit(self) -> None:
         for name, job in self.model.refit_jobs().items():

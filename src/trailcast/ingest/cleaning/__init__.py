@@ -37,11 +37,13 @@ class Cleaner:
         addresses = client_addresses(fields) if needs_addresses else None
         drop_unwanted(fields)
 
-        columns: dict[str, Any] = self._ids.read(fields, addresses, agents) | self._actions.read(fields)
+        columns: dict[str, Any] = self._ids.read(fields, addresses, agents)
+        lacks_user, lacks_device = (is_missing(columns[name], fields.rows) for name in ("user_id", "anonymous_id"))
+        columns |= self._actions.read(fields, has_both_ids=~(lacks_user | lacks_device))
         if self._drop_bots and (agents is not None or "bot" in fields):
             drop_bots(fields, agents, columns["behaviour"] == 0 if fields.format.logs_requests else columns["from_url"])
         if fields.format.free_form:
-            columns["view"] |= is_missing(columns["anonymous_id"], fields.rows) * np.uint8(FROM_SERVER)
+            columns["view"] |= lacks_device * np.uint8(FROM_SERVER)
         columns |= self._circumstances.read(fields, addresses, agents)
         times = stated = self._times.read(fields, "timestamp")
         if "stated_time" in fields:

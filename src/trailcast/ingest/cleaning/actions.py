@@ -49,7 +49,7 @@ class ActionReader:
         self._concept_of = lru_cache(CACHE_SIZE)(Hierarchy(settings).concept_of) if settings.topics else None
         self._keeps_queries = rules_read_queries(settings)
 
-    def read(self, fields: Fields) -> dict[str, Any]:
+    def read(self, fields: Fields, has_both_ids: Mask) -> dict[str, Any]:
         is_tracked = fields.format.free_form
         named = composed(fields.text("action", NULLS if is_tracked else EMPTY, MAX_NAME_BYTES, strict=not is_tracked))
         behaviour = np.zeros(fields.rows, np.uint8)
@@ -64,7 +64,7 @@ class ActionReader:
             is_on_page = (role == Role.PAGE) | (role == Role.EVIDENCE)
             pages, from_url = self._pages(fields, wanted=is_on_page & ~has_own_action)
             evidence |= role == Role.EVIDENCE
-            is_nowhere = (role == Role.EVIDENCE) & ~from_url & ~has_own_action
+            is_nowhere = (role == Role.EVIDENCE) & ~from_url & ~has_own_action & ~(has_both_ids & (behaviour == 0))
             fields.verdicts.give(Drop("not_navigation"), (role == Role.IGNORE) | is_nowhere)
             named = first_filled(own, only(~is_on_page & (role != Role.SCREEN), event), named, event)
         else:

@@ -24,13 +24,13 @@ _USUAL_NAMES = {
     "save": "product added to wishlist, add to wishlist",
     "bookmark": "bookmark, bookmarked, fav",
     "scroll": "scroll, scroll depth, page scrolled, $mp_scroll, [Amplitude] Page Scrolled",
-    "evidence": "identify, $identify, link click, form start, change form, focus form, video progress",
+    "evidence": "identify, $identify, alias, link click, form start, change form, focus form, video progress",
 }
 _USUAL = {loose_name(name): meaning for meaning, names in _USUAL_NAMES.items() for name in names.split(",")}
 _TRACKERS_OWN = re.compile(r"\$+[a-z]|\[(Amplitude|Experiment|Guides-Surveys)\] |gtm\.|firebase_")
 """Trackers keep these prefixes for the events that they send by themselves."""
 _NO_STEP = re.compile(
-    r""" group | alias | (page)?ping | .*(heartbeat|consent|cookiebanner).* | cmpvisible | transactionitem
+    r""" group | (page)?ping | .*(heartbeat|consent|cookiebanner).* | cmpvisible | transactionitem
         | userengagement | session(start|end)(ed)? | (start|end)session | first(visit|open) | (un)?verifiedrevenue
         # An app's life cycle.
         | (app|application)(install|uninstall|update|open|background|foreground|crash|error|exception|remove)(ed|d)?

@@ -14,7 +14,7 @@ def segment(settings: InputSettings) -> Format:
     categories = frozenset(name.lower() for name in settings.consent_categories)
     fields = commerce_fields("properties") | {
         "user_id": at("userId"),
-        "anonymous_id": at("anonymousId"),
+        "anonymous_id": at("anonymousId", "previousId"),
         "session_id": at("context.sessionId"),
         "event_id": at("messageId"),
         "timestamp": at("timestamp", "originalTimestamp", "receivedAt", "sentAt"),

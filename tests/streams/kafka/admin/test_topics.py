@@ -35,7 +35,7 @@ def test_an_empty_cluster_gets_every_topic(settings, admin):
     names = KafkaNames(settings.prefix)
     assert ensure_topics(settings) == 6
     counts = partition_counts(admin, [*settings.inputs, *names.sharded, *names.outputs])
-    assert sorted(counts.values()) == [1, 1, 1, 6, 6, 6, 6, 6, 6]
+    assert sorted(counts.values()) == [1, 1, 1, 6, 6, 6, 6, 6, 6, 6]
     assert topic_configs(admin, names.users_changelog)["max.compaction.lag.ms"] == "86400000"
     assert topic_configs(admin, names.model_changelog)["min.compaction.lag.ms"] == "300000"
     assert topic_configs(admin, names.inbox)["retention.ms"] == "604800000"

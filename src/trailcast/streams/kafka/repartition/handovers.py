@@ -1,10 +1,9 @@
 """The rows by which a person's profile goes from shard to shard. They travel among events, in time order.
 
 A *request* goes to the shard of the device that was left, and a *promise* to that of the next one, whose later events
-wait behind it. The *answer* to the request brings the profile, and takes the promise's place.
+wait behind it. The *answer* to the request brings the profile, and takes the promise's place. A *purchase* tells a
+device of an order that it did not see.
 """
-
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +13,10 @@ from trailcast.kernels.arrays import Ints
 from trailcast.kernels.keys import keys_of
 from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.events import Events, with_column
-from trailcast.state.people import Move
+from trailcast.state.people import Joined
 from trailcast.state.user_keys import shard_of_key
 
-EVENT, REQUEST, PROMISE, ANSWER = range(4)
+EVENT, REQUEST, PROMISE, ANSWER, PURCHASE = range(5)
 FIELDS = (pa.field("kind", pa.int8()), pa.field("next_device", pa.binary()), pa.field("profile", pa.binary()))
 """The columns that forwarded events gain. All are null in an event."""
 
@@ -36,16 +35,16 @@ def kinds_of(rows: Events) -> Ints:
     return np.asarray(rows["kind"].fill_null(EVENT))
 
 
-def rows_for(events: Events, moves: Sequence[Move]) -> Events:
-    """Make the requests and promises. Nothing waits for a profile that may not exist."""
-    certain = [move for move in moves if not move.is_guess]
-    rows = events.take(pa.array([move.row for move in (*moves, *certain)], pa.int64()))
-    columns = {
-        "kind": [REQUEST] * len(moves) + [PROMISE] * len(certain),
-        "joined_device": [move.left for move in moves] + [move.came_to for move in certain],
-        "next_device": [move.came_to for move in (*moves, *certain)],
-        "profile": [None if move.is_guess else b"" for move in (*moves, *certain)],
-    }
+def rows_for(joined: Joined) -> Events:
+    """Make the requests, promises and purchases. Nothing waits for a profile that may not exist."""
+    fields: list[tuple[int, int, bytes, bytes | None, bytes | None]] = [
+        *((move.row, REQUEST, move.left, move.came_to, None if move.is_guess else b"") for move in joined.moves),
+        *((move.row, PROMISE, move.came_to, move.came_to, None) for move in joined.moves if not move.is_guess),
+        *((purchase.row, PURCHASE, purchase.device, None, None) for purchase in joined.purchases),
+    ]
+    rows = joined.events.take(pa.array([each[0] for each in fields], pa.int64()))
+    names = ("kind", "joined_device", "next_device", "profile")
+    columns = {name: [each[index] for each in fields] for index, name in enumerate(names, start=1)}
     for name, values in columns.items():
         rows = with_column(rows, name, pa.array(values, rows.schema.field(name).type))
     return with_column(rows, "timestamp", pc.subtract(rows["timestamp"], 1))  # just before the event that moved

@@ -17,7 +17,7 @@ from trailcast.streams.kafka.repartition import inbox
 from trailcast.streams.kafka.repartition.watermarks import watermark_of
 
 _FORWARD_AT = 4 * MAX_BATCH
-_IDS = ("visitor", "user_id", "anonymous_id")
+_IDS = ("visitor", "user_id", "anonymous_id", "item", "product_ids")
 
 
 def is_keyed_by_visitor(events: Events, keys: pa.BinaryArray) -> Flags:

@@ -16,7 +16,7 @@ from trailcast.ingest.origin import KafkaOrigin
 from trailcast.kernels.arrays import Flags, Ints
 from trailcast.kernels.partitioner import shard_of
 from trailcast.pipeline.batch import MAX_BATCH
-from trailcast.schemas.events import ARRIVED, FROM_SERVER, Events, has_both_ids
+from trailcast.schemas.events import ARRIVED, Events, shows_devices
 from trailcast.schemas.metrics import Totals
 from trailcast.streams.kafka.admin.topics import KafkaNames
 from trailcast.streams.kafka.changelog.checkpoint import source_name
@@ -204,7 +204,7 @@ class BatchAssembler:
         """Flag the events that have a user id, once the input has shown that users have devices."""
         checkpoints = [shard_input.checkpoint for shard_input in self.inputs.values()]
         has_devices = any(each.has_devices for each in (*checkpoints, *self._deployment.checkpoints.values()))
-        if not (has_devices or has_both_ids(events).any() or (events["view"].to_numpy() & FROM_SERVER).any()):
+        if not (has_devices or shows_devices(events)):
             return np.zeros(len(events), np.bool_)
         for checkpoint in checkpoints:
             checkpoint.has_devices = True

@@ -25,26 +25,28 @@ class HorizonWatch:
         return latest
 
     async def run(self) -> None:
-        ends: dict[str, int] = {}
+        earlier: dict[str, Progress] = {}
         while True:
+            measured_at, before = time.time_ns() // 1_000_000, self._progress()
+            ends = await self._deployment.cluster.offsets(self._deployment.sources, LATEST)
             await asyncio.sleep(_INTERVAL_SECONDS)
-            measured_at, earlier_ends = time.time_ns() // 1_000_000, ends
-            looked_up = await self._deployment.cluster.offsets(self._deployment.sources, LATEST)
-            ends = {source_name(source): end for source, end in looked_up.items()}
-            horizon = self._horizon(earlier_ends, ends)
+            after, backlog_time = self._progress(), math.inf
+            # A source holds sessions open at its watermark, unless it was read to its end and brought no events.
+            for source, end in ends.items():
+                states = [each.get(source_name(source), Progress(0)) for each in (earlier, before, after)]
+                if states[-1].offset < end or len({state.watermark for state in states}) > 1:
+                    backlog_time = min(backlog_time, states[-1].watermark)
             for _ in range(_HOPS):
                 await self._wait_for_inboxes()
-            parked = min((each.parked_since or math.inf for each in self._deployment.checkpoints.values()), default=0)
-            self._latest = Horizon(min(horizon.event_time, parked), min(horizon.backlog_time, parked), measured_at)
+            parked = (each.parked_since or math.inf for each in self._deployment.checkpoints.values())
+            backlog_time, newest = (
+                min([backlog_time, *parked]),
+                max([NEVER, *(each.watermark for each in before.values())]),
+            )
+            self._latest, earlier = Horizon(min(backlog_time, newest), backlog_time, measured_at), before
 
-    def _horizon(self, earlier_ends: dict[str, int], ends: dict[str, int]) -> Horizon:
-        """A source holds sessions open at its watermark, unless it has been read to an end that has stopped moving."""
-        read = {name: each for shard in self._deployment.checkpoints.values() for name, each in shard.sources.items()}
-        progress = {name: read.get(name, Progress(0)) for name in ends}
-        busy = (each for name, each in progress.items() if not each.offset >= ends[name] == earlier_ends.get(name))
-        backlog_time = min((each.watermark for each in busy), default=math.inf)
-        newest = max((each.watermark for each in progress.values()), default=NEVER)
-        return Horizon(min(backlog_time, newest), backlog_time)
+    def _progress(self) -> dict[str, Progress]:
+        return {name: each for shard in self._deployment.checkpoints.values() for name, each in shard.sources.items()}
 
     async def _wait_for_inboxes(self) -> None:
         """Wait until all that has been forwarded by now has been processed."""

@@ -1,38 +1,39 @@
 """Holds back a device's events until the profile that it was promised has come. Other devices' events go on."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from trailcast.kernels.arrays import Flags, Ints
 from trailcast.pipeline.pipeline import Pipeline
 from trailcast.schemas.events import Events
 from trailcast.state.rows import Row, StoredState
 from trailcast.state.user_keys import PARKED, devices_of
-from trailcast.streams.kafka.changelog.checkpoint import ShardCheckpoint
+from trailcast.streams.kafka.changelog.checkpoint import FOREVER, ShardCheckpoint
 from trailcast.streams.kafka.repartition import handovers, inbox
-from trailcast.streams.kafka.repartition.handovers import ANSWER, EVENT, PROMISE, REQUEST
+from trailcast.streams.kafka.repartition.handovers import ANSWER, EVENT, PROMISE, PURCHASE, REQUEST
 
 _MOST_ROWS, _LONGEST_SECONDS = 200_000, 600
-"""Past so many rows, or so long with no answer, promises are given up. A profile is then applied when it comes."""
+"""Past so many rows, or so long a wait, promises are given up. A profile then counts when it comes."""
 
 
 class ParkedEvents:
     """All of a task's events pass through it. Those that wait are stored with each commit."""
 
     def __init__(
-        self, pipeline: Pipeline, predict: Callable[[Events, Ints], None], send: Callable[[int, Events], None]
+        self, pipeline: Pipeline, predict: Callable[[Events, Ints, bool], None], send: Callable[[int, Events], None]
     ) -> None:
         self._pipeline, self._predict, self._send = pipeline, predict, send
         self._rows: list[Events] = []
         self._stored_keys: dict[int, set[bytes]] = {}
-        self._has_changed, self._answered_at = False, time.monotonic()
+        self._has_changed, self._oldest, self._oldest_since = False, 0, time.monotonic()
 
     @property
     def is_overdue(self) -> bool:
-        return bool(self._rows) and time.monotonic() > self._answered_at + _LONGEST_SECONDS
+        return bool(self._rows) and time.monotonic() > self._oldest_since + _LONGEST_SECONDS
 
     def add_shard(self, shard: int, store: StoredState, schema: pa.Schema) -> None:
         stored = dict(store.items("users", PARKED))
@@ -41,11 +42,11 @@ class ParkedEvents:
 
     def process(self, events: Events, shards: Ints) -> None:
         if self._rows or handovers.has_handovers(events):
-            self._answered_at = self._answered_at if self._rows else time.monotonic()
+            self._oldest_since = self._oldest_since if self._rows else time.monotonic()
             self._rows.append(handovers.with_fields(events))
             self.advance()
         else:
-            self._predict(events, shards)
+            self._predict(events, shards, False)
 
     def advance(self) -> None:
         """Take each device's rows in order, up to its first promise."""
@@ -60,9 +61,21 @@ class ParkedEvents:
                 handovers.inherit(rows.take(answers), self._pipeline)
             if len(requests := ready[kinds[ready] == REQUEST]):
                 self._send(int(shards[requests[0]]), handovers.answers_to(rows.take(requests), self._pipeline))
+            for row in ready[kinds[ready] == PURCHASE].tolist():
+                self._pipeline.note_purchase(rows, row, rows["joined_device"][row].as_py())
             if len(events := ready[kinds[ready] == EVENT]):
-                self._predict(rows.take(events), shards[events])
+                self._predict(rows.take(events), shards[events], True)
         self._rows, self._has_changed = [rows.take(left)] if len(left) else [], True
+        if (oldest := int(rows["timestamp"].to_numpy()[left].min(initial=FOREVER))) != self._oldest:
+            self._oldest, self._oldest_since = oldest, time.monotonic()
+
+    def release(self, ids: Sequence[str]) -> None:
+        """Give up the promises to people who have been forgotten, so that their events are dropped at once."""
+        if self._rows:
+            rows = pa.concat_batches(self._rows)
+            are_theirs = [pc.is_in(rows[name], pa.array(ids, pa.string())) for name in ("user_id", "anonymous_id")]
+            self._rows = [rows.filter(~np.logical_or(*are_theirs) | (handovers.kinds_of(rows) != PROMISE))]
+            self.advance()
 
     def save(self, checkpoints: Mapping[int, ShardCheckpoint]) -> dict[int, list[Row]]:
         """Return the shards' changes to their `users` tables, and note in their checkpoints how old the rows are."""
@@ -86,7 +99,7 @@ class ParkedEvents:
         kinds = handovers.kinds_of(rows)
         if not (kinds == ANSWER).any():
             return rows
-        self._answered_at, order = time.monotonic(), np.arange(len(rows))
+        order = np.arange(len(rows))
         chosen = np.flatnonzero((kinds == PROMISE) | (kinds == ANSWER))
         moves = zip(
             *(rows[name].take(chosen).to_pylist() for name in ("user_id", "next_device", "timestamp")), strict=True

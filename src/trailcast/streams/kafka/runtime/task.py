@@ -175,6 +175,7 @@ class Task:
     def forget(self, shard: int, ids: list[str]) -> None:
         """Erase these people from a shard, with the next commit."""
         erased = self._pipeline.forget(shard, ids, _now())
+        self._parked.release(ids)
         self._alerts, self._committed_alerts = [], []
         self._recent_alerts.clear()
         self._nudges = Nudges()
@@ -272,17 +273,17 @@ class Task:
 
     def _join(self, shard: int, events: Events) -> None:
         """Pass known users' events through the index, and on to the shards of their devices."""
-        events, moves = self._pipeline.join(events, shard)
-        self._pass_on(shard, events.filter(events["anonymous_id"].is_null()))
-        self._pass_on(shard, handovers.rows_for(events, moves))
+        joined = self._pipeline.join(events, shard, _now())
+        self._pass_on(shard, joined.events.filter(events["anonymous_id"].is_null()))
+        self._pass_on(shard, handovers.rows_for(joined))
 
     def _pass_on(self, shard: int, rows: Events) -> None:
         self.inputs[shard].outbox.pass_on(rows)
 
-    def _predict(self, events: Events, shards: Ints) -> None:
+    def _predict(self, events: Events, shards: Ints, were_parked: bool) -> None:
         for start in range(0, len(events), MAX_BATCH):
             part = events[start : start + MAX_BATCH], shards[start : start + MAX_BATCH]
-            self._alerts += self._sender.send_step(self._pipeline.step(*part, now := _now()), *part, now)
+            self._alerts += self._sender.send_step(self._pipeline.step(*part, now := _now(), were_parked), *part, now)
 
     def _end_sessions(self) -> None:
         horizon, pipeline = self._horizon.take(), self._pipeline
