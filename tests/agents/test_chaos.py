@@ -147,7 +147,7 @@ def test_every_shard_and_every_command_goes_on_while_a_broker_is_frozen(brokers,
         print(f"broker {node} frozen: the longest silence of a shard was {max(silences):.1f} s")
         assert producer.flush(60) == 0
 
-        (file := tmp_path / "clicks.csv").write_text("user_id,action,event_id\nann,home,-1\n")
+        (file := tmp_path / "clicks.csv").write_text("user_id,action,event_id\nann,home,file\n")
         for command in (
             ["topics"],
             ["send", file],
@@ -158,7 +158,7 @@ def test_every_shard_and_every_command_goes_on_while_a_broker_is_frozen(brokers,
         ):
             result = deployment.run(*command, "--broker", brokers.address)
             assert result.returncode == 0, (command, result.stderr)
-        assert ids_of(deployment.read("predictions", len(sent) + 1)) == ids_of([*sent, {"event_id": "-1"}])
+        assert ids_of(deployment.read("predictions", len(sent) + 1)) == ids_of([*sent, {"event_id": "file"}])
         assert all(worker.process.poll() is None for worker in workers)
     finally:
         brokers.process(node).resume()
