@@ -68,7 +68,9 @@ def test_a_late_event_is_answered_and_changes_nothing():
 def test_a_short_visit_leaves_little_to_store():
     users = new_users()
     step(detector(), clicks("abc"), users)
-    assert np.count_nonzero(users.copy().view(np.int64)) <= 8
+    stored = np.zeros(users.shape, users.dtype)  # a plain copy leaves the padding between fields unset
+    stored[:] = users
+    assert np.count_nonzero(stored.view(np.int64)) <= 8
 
 
 def test_results_depend_neither_on_batches_nor_on_later_events(stream, whole):
